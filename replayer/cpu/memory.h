@@ -1,0 +1,67 @@
+/*
+ * The CPU device's address space. A device address is only ever a key into it, never a host
+ * pointer. Not thread-safe.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum allocation_kind {
+    ALLOCATION_DEVICE,
+    ALLOCATION_HOST_VISIBLE, /* pinned or managed */
+    ALLOCATION_GLOBAL_VARIABLE,
+    ALLOCATION_CONSTANT_VARIABLE,
+};
+
+/* Stays valid until the memory is destroyed, or until it is freed and its address used again. */
+struct allocation {
+    uint64_t base, size;
+    enum allocation_kind kind;
+    bool freed;
+    char *name;                 /* a variable's, or NULL; freed with the allocation */
+    uint64_t made_by, freed_by; /* call numbers, for the owner to fill in */
+    uint8_t *bytes;             /* NULL once freed */
+    uint8_t *known;             /* a bit per byte; NULL in unchecked memory, where all is known */
+    /* The offsets that kernels stored to, as a span; empty when equal. The owner resets it. */
+    uint64_t stored_from, stored_to;
+};
+
+struct memory;
+
+/*
+ * Checked memory tracks unknown bytes and remembers what was freed; it is the replayer's.
+ * Unchecked memory does neither, like a card; it is the emulator's.
+ */
+struct memory *memory_create(bool checked);
+void memory_destroy(struct memory *memory);
+bool memory_is_checked(const struct memory *memory);
+
+/*
+ * Adds [base, base + size) with unknown contents. Host pages are taken only when touched.
+ * `backing` is NULL, or bytes that the caller owns. Returns NULL when the range is empty, wraps,
+ * overlaps a live allocation or cannot be backed.
+ */
+struct allocation *memory_add(struct memory *memory, uint64_t base, uint64_t size,
+                              enum allocation_kind kind, void *backing);
+void memory_free(struct memory *memory, struct allocation *allocation);
+
+/* The allocation that holds the address, live or freed; or NULL. */
+struct allocation *memory_at(const struct memory *memory, uint64_t address);
+
+/* All allocations, live and freed, in address order. */
+size_t memory_count(const struct memory *memory);
+struct allocation *memory_item(const struct memory *memory, size_t index);
+
+/* The index of the first allocation that ends after the address; memory_count() if none does. */
+size_t memory_seek(const struct memory *memory, uint64_t address);
+
+/* These take ranges that lie inside live allocations. */
+void allocation_set_known(struct allocation *allocation, uint64_t offset, uint64_t size,
+                          bool known);
+bool allocation_is_known(const struct allocation *allocation, uint64_t offset, uint64_t size);
+
+/* Copies bytes together with whether they are known. The ranges may overlap. */
+void allocation_copy(struct allocation *to, uint64_t to_offset, const struct allocation *from,
+                     uint64_t from_offset, uint64_t size);

@@ -1,0 +1,2 @@
+subdir('ptx')
+subdir('dnn')
