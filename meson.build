@@ -24,7 +24,7 @@ libdl = cc.find_library('dl', required: false)
 
 # NVIDIA's headers only: its libraries are opened at run time.
 header_search = run_command(
-  python, files('schema/api/find_headers.py'), get_option('cuda_include'), check: false)
+  python, files('schema/api/find_headers.py'), get_option('nvidia_include'), check: false)
 if header_search.returncode() != 0
   error(header_search.stderr().strip())
 endif

@@ -31,7 +31,7 @@ def main() -> None:
     for header in NEEDED:
         folder = next((each for each in folders if (each / header).is_file()), None)
         if folder is None:
-            sys.exit(f"{header} was not found. Run ./dev setup, or pass -Dcuda_include=DIR,DIR.")
+            sys.exit(f"{header} was not found. Run ./dev setup, or pass -Dnvidia_include=DIR,DIR.")
         chosen[folder.resolve()] = None
     print(*chosen, sep="\n")
 

@@ -1,0 +1,21 @@
+/* The card that the emulator plays: the PROFILE of `--device cpu:PROFILE`. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Carries the profile's text from `record` to the job. */
+#define PROFILE_VARIABLE "CULPRIT_EMULATOR"
+
+struct profile {
+    const char *card_name; /* as the driver reports it */
+    unsigned sm;           /* 120 for capability 12.0 */
+    uint64_t memory_bytes;
+    unsigned count;
+    char driver[32]; /* like 580.65 */
+    bool cupti_only; /* `taps=cupti`: the probe leaves runtime and driver calls to CUPTI */
+};
+
+/* An empty text gives the default card. The error lists what is allowed. */
+bool profile_parse(const char *text, struct profile *profile, struct error *error);
