@@ -1,0 +1,12 @@
+"""The folders of a working tree."""
+
+import os
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[1]
+DEPS = REPO / ".deps"
+VENV = DEPS / "venv"
+WHEELS = DEPS / "nvidia-wheels"
+KIT = REPO / "gpu-kit"
+JOB_CACHE = REPO / "build-jobs"
+BUILD = Path(os.environ.get("CULPRIT_BUILD") or REPO / "build").resolve()

@@ -1,0 +1,78 @@
+"""Finds NVIDIA's compiler, headers and libraries: in a toolkit, or in Python wheels."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from scripts.paths import KIT, REPO, WHEELS
+
+
+def only_fetched() -> bool:
+    return os.environ.get("CULPRIT_FETCH_CUDA") == "1"
+
+
+def roots() -> Iterator[Path]:
+    """Folders that may have bin/, include/ and lib/, the preferred first."""
+    if not only_fetched():
+        yield from (Path(os.environ[n]) for n in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(n))
+        if nvcc := shutil.which("nvcc"):
+            yield Path(nvcc).resolve().parents[1]
+        yield Path("/usr/local/cuda")
+    yield from sorted(WHEELS.glob("nvidia/*"))
+    if not only_fetched():
+        for packages in site.getsitepackages():
+            yield from sorted(Path(packages).glob("nvidia/*"))
+        yield Path("/usr")
+        yield KIT / "nvidia"
+
+
+def find(*patterns: str) -> Path | None:
+    matches = (path for root in roots() for each in patterns for path in sorted(root.glob(each)))
+    return next((path for path in matches if path.is_file()), None)
+
+
+def find_nvcc() -> Path | None:
+    return find("bin/nvcc")
+
+
+def find_header(name: str) -> Path | None:
+    folders = ("include", "include/*-linux-gnu", "extras/CUPTI/include")
+    return find(*(f"{folder}/{name}" for folder in folders))
+
+
+def find_library(name: str) -> Path | None:
+    """By its versioned name, since wheels have no libNAME.so link."""
+    folders = ("lib64", "lib", "lib/*-linux-gnu", "extras/CUPTI/lib64")
+    return find(*(f"{folder}/lib{name}.so.[0-9]*" for folder in folders))
+
+
+def find_driver_to_link() -> Path | None:
+    """The toolkit's link stub, or else the installed driver."""
+    if stub := find("lib64/stubs/libcuda.so", "lib/stubs/libcuda.so") or find_library("cuda"):
+        return stub
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), "/usr/local/nvidia/lib64"]
+    drivers = (Path(folder, "libcuda.so.1") for folder in folders if folder)
+    return next((driver for driver in drivers if driver.exists()), None)
+
+
+@cache
+def include_dirs() -> list[Path]:
+    """The same folders that the build uses."""
+    headers = map(find_header, ("cuda.h", "cupti_callbacks.h", "cudnn.h"))
+    first = [header.parent for header in headers if header]
+    script = REPO / "schema/api/find_headers.py"
+    found = subprocess.run([sys.executable, script, *first], capture_output=True, text=True)
+    if found.returncode:
+        raise FileNotFoundError(found.stderr.strip())
+    return [Path(line) for line in found.stdout.splitlines()]
+
+
+def include_flags() -> list[str]:
+    # Naming /usr/include again would break the C++ library's #include_next.
+    folders = [each for each in include_dirs() if not each.is_relative_to("/usr/include")]
+    return [word for folder in folders for word in ("-isystem", str(folder))]

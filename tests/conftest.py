@@ -1,0 +1,36 @@
+"""Makes a sanitizer's report fail the test, whichever process it came from."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import SANITIZER_EXIT_CODE  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_logs(tmp_path_factory):
+    # Files, because nobody sees the exit code of the collector or of a replay's child.
+    folder = tmp_path_factory.mktemp("sanitizer")
+    common = f"exitcode={SANITIZER_EXIT_CODE}:log_path={folder}/report"
+    settings = {
+        "ASAN_OPTIONS": f"{common}:allocator_may_return_null=1",
+        "UBSAN_OPTIONS": f"{common}:halt_on_error=1:print_stacktrace=1",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in settings.items():
+            patch.setenv(name, f"{value}:{os.environ.get(name, '')}")
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report(sanitizer_logs):
+    yield
+    reports = []
+    for log in sanitizer_logs.iterdir():
+        reports.append(log.read_text(errors="replace"))
+        log.unlink()
+    errors = [text for text in reports if "ERROR: " in text or "runtime error: " in text]
+    if errors:
+        pytest.fail("\n".join(errors), pytrace=False)
