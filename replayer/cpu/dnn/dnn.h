@@ -49,6 +49,9 @@ unsigned dnn_element_bytes(cudnnDataType_t type);
 /* The bytes from the first element to the end of the last; 0 if unset or a stride is negative. */
 uint64_t dnn_extent(const struct dnn_tensor *tensor);
 
+/* What cudnnGetTensorSizeInBytes answers: the extent, with negative strides counted as positive. */
+uint64_t dnn_reported_bytes(const struct dnn_tensor *tensor);
+
 /* Whether the elements fill the extent, with no gaps. */
 bool dnn_is_dense(const struct dnn_tensor *tensor);
 
@@ -65,6 +68,9 @@ cudnnStatus_t dnn_forward_output_dims(const struct dnn_convolution *convolution,
 
 /* BAD_PARAM where the descriptors disagree; NOT_SUPPORTED where there is no reference for them. */
 cudnnStatus_t dnn_forward_check(const struct dnn_forward *forward, struct error *why);
+
+/* The multiplications that a run takes, for callers that bound their time. Saturates. */
+uint64_t dnn_forward_work(const struct dnn_forward *forward);
 
 /* Needs a passed check, and dnn_extent() bytes behind each pointer. Accumulates in fp64. */
 void dnn_forward_run(const struct dnn_forward *forward, const void *x, const void *w, void *y);
