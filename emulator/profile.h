@@ -15,6 +15,15 @@ struct profile {
     unsigned count;
     char driver[32]; /* like 580.65 */
     bool cupti_only; /* `taps=cupti`: the probe leaves runtime and driver calls to CUPTI */
+
+    bool packed_layout;       /* `layout=packed`: allocations may abut */
+    bool exclusive_callbacks; /* `callbacks=exclusive`: a callback blocks other threads' calls */
+    bool cupti_taken;         /* `cupti=taken`: a profiler holds the one subscription */
+    bool hints_refused;       /* `hints=refused`: cuMemAddressReserve ignores its hint */
+
+    int cuda_version; /* the newest that the driver supports: 13000 for CUDA 13.0 */
+    unsigned multiprocessors, threads_per_multiprocessor;
+    unsigned shared_bytes_per_block; /* the most that a kernel can opt in to */
 };
 
 /* An empty text gives the default card. The error lists what is allowed. */

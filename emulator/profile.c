@@ -1,0 +1,173 @@
+#include "emulator/profile.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+#define DEFAULT_DRIVER "580.65"
+
+enum {
+    MAX_CARDS = 16,
+    MAX_MEMORY_GIB = 1024,
+};
+
+/* The first is the default. */
+static const struct card {
+    const char *key, *name;
+    unsigned sm, memory_gib, multiprocessors, threads_per_multiprocessor, shared_kib_per_block;
+} cards[] = {
+    {"rtx5090", "NVIDIA GeForce RTX 5090", 120, 32, 170, 1536, 99},
+    {"t4", "Tesla T4", 75, 16, 40, 1024, 64},
+    {"rtx2070", "NVIDIA GeForce RTX 2070", 75, 8, 36, 1024, 64},
+    {"rtx3070", "NVIDIA GeForce RTX 3070", 86, 8, 46, 1536, 99},
+    {"a100", "NVIDIA A100-SXM4-40GB", 80, 40, 108, 2048, 163},
+    {"h100", "NVIDIA H100 80GB HBM3", 90, 80, 132, 2048, 227},
+    {"b200", "NVIDIA B200", 100, 180, 148, 2048, 227},
+};
+
+/* The CUDA release that came with each driver branch, newest first. */
+static const struct branch {
+    unsigned driver;
+    int cuda_version;
+} branches[] = {
+    {590, 13010}, {580, 13000}, {575, 12090}, {570, 12080}, {560, 12060}, {555, 12050},
+    {550, 12040}, {545, 12030}, {535, 12020}, {530, 12010}, {525, 12000}, {520, 11080},
+    {515, 11070}, {510, 11060}, {495, 11050}, {470, 11040}, {465, 11030}, {460, 11020},
+    {455, 11010}, {450, 11000}, {440, 10020}, {418, 10010}, {410, 10000}, {396, 9020},
+    {387, 9010},  {384, 9000},  {0, 8000},
+};
+
+static const struct toggle {
+    const char *text;
+    size_t field;
+} toggles[] = {
+    {"taps=cupti", offsetof(struct profile, cupti_only)},
+    {"layout=packed", offsetof(struct profile, packed_layout)},
+    {"callbacks=exclusive", offsetof(struct profile, exclusive_callbacks)},
+    {"cupti=taken", offsetof(struct profile, cupti_taken)},
+    {"hints=refused", offsetof(struct profile, hints_refused)},
+};
+
+/* Reads leading digits and returns what follows them; NULL if there are none or too many. */
+static const char *read_number(const char *text, uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !errno ? end : NULL;
+}
+
+static bool set_memory(struct profile *profile, const char *value, struct error *error)
+{
+    static const char *const units[] = {"", "K", "M", "G", "T"};
+    uint64_t number;
+    const char *unit = read_number(value, &number);
+    for (size_t power = 0; unit && number && power < COUNT_OF(units); power++) {
+        if (!strcasecmp(unit, units[power]) &&
+            number <= (uint64_t)MAX_MEMORY_GIB << 30 >> 10 * power) {
+            profile->memory_bytes = number << 10 * power;
+            return true;
+        }
+    }
+    return fail(error, "memory=%s is not a size like 512M or 2G, up to 1T", value);
+}
+
+static bool set_count(struct profile *profile, const char *value, struct error *error)
+{
+    uint64_t number;
+    const char *rest = read_number(value, &number);
+    if (!rest || *rest || number > MAX_CARDS)
+        return fail(error, "count=%s is not a number of cards from 0 to %d", value, MAX_CARDS);
+    profile->count = (unsigned)number;
+    return true;
+}
+
+static bool set_driver(struct profile *profile, const char *value, struct error *error)
+{
+    uint64_t major;
+    uint64_t minor;
+    const char *rest = read_number(value, &major);
+    while (rest && *rest == '.')
+        rest = read_number(rest + 1, &minor);
+    if (!rest || *rest || strlen(value) >= sizeof profile->driver)
+        return fail(error, "driver=%s is not a version like " DEFAULT_DRIVER, value);
+    snprintf(profile->driver, sizeof profile->driver, "%s", value);
+    const struct branch *branch = branches;
+    while (branch->driver > major)
+        branch++;
+    profile->cuda_version = branch->cuda_version;
+    return true;
+}
+
+static const struct setting {
+    const char *prefix;
+    bool (*set)(struct profile *profile, const char *value, struct error *error);
+} settings[] = {
+    {"memory=", set_memory},
+    {"count=", set_count},
+    {"driver=", set_driver},
+};
+
+static void append(struct error *error, const char *separator, const char *word)
+{
+    size_t used = strlen(error->text);
+    snprintf(error->text + used, sizeof error->text - used, "%s%s", separator, word);
+}
+
+static bool apply_override(struct profile *profile, const char *item, struct error *error)
+{
+    for (size_t at = 0; at < COUNT_OF(settings); at++) {
+        size_t length = strlen(settings[at].prefix);
+        if (!strncmp(item, settings[at].prefix, length))
+            return settings[at].set(profile, item + length, error);
+    }
+    for (size_t at = 0; at < COUNT_OF(toggles); at++) {
+        if (!strcmp(item, toggles[at].text)) {
+            *(bool *)((char *)profile + toggles[at].field) = true;
+            return true;
+        }
+    }
+    fail(error, "unknown override '%.64s'; choose from memory=SIZE, count=N, driver=VERSION", item);
+    for (size_t at = 0; at < COUNT_OF(toggles); at++)
+        append(error, ", ", toggles[at].text);
+    return false;
+}
+
+static bool choose_card(struct profile *profile, const char *key, struct error *error)
+{
+    for (const struct card *card = cards; card < cards + COUNT_OF(cards); card++) {
+        if (*key && strcasecmp(key, card->key) != 0)
+            continue;
+        *profile = (struct profile){
+            .card_name = card->name,
+            .sm = card->sm,
+            .memory_bytes = (uint64_t)card->memory_gib << 30,
+            .count = 1,
+            .multiprocessors = card->multiprocessors,
+            .threads_per_multiprocessor = card->threads_per_multiprocessor,
+            .shared_bytes_per_block = card->shared_kib_per_block << 10,
+        };
+        return set_driver(profile, DEFAULT_DRIVER, error);
+    }
+    fail(error, "unknown card '%.64s'; choose from", key);
+    for (size_t at = 0; at < COUNT_OF(cards); at++)
+        append(error, at ? ", " : " ", cards[at].key);
+    return false;
+}
+
+bool profile_parse(const char *text, struct profile *profile, struct error *error)
+{
+    char *copy = must_copy(text, strlen(text));
+    char *rest = copy;
+    bool names_card = text[strcspn(text, ",=")] != '=';
+    bool parsed = choose_card(profile, names_card ? strsep(&rest, ",") : "", error);
+    while (parsed && rest)
+        parsed = apply_override(profile, strsep(&rest, ","), error);
+    free(copy);
+    return parsed;
+}
