@@ -32,7 +32,7 @@ static inline void *array_grown(void *items, size_t count, size_t *capacity, siz
 
 /* Declares `item` as a pointer to each item in turn. */
 #define ARRAY_EACH(item, array)                                                                    \
-    for (__typeof__((array)->items) item = (array)->items;                                         \
+    for (__typeof__(*(array)->items) *item = (array)->items;                                       \
          item && item < (array)->items + (array)->count; item++)
 
 #define ARRAY_FREE(array)                                                                          \
