@@ -1,6 +1,7 @@
 """Finds NVIDIA's compiler, headers and libraries: in a toolkit, or in Python wheels."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -11,24 +12,37 @@ from pathlib import Path
 
 from scripts.paths import KIT, REPO, WHEELS
 
-
-def only_fetched() -> bool:
-    return os.environ.get("CULPRIT_FETCH_CUDA") == "1"
+OLDEST_CUDA = 13000
 
 
-def roots() -> Iterator[Path]:
+def candidate_roots() -> Iterator[Path]:
+    wheels = sorted(WHEELS.glob("nvidia/*"))
+    if os.environ.get("CULPRIT_FETCH_CUDA") == "1":
+        yield from wheels
+        return
+    for variable in ("CULPRIT_CUDA_ROOTS", "CUDA_HOME", "CUDA_PATH"):
+        yield from map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep)))
+    if nvcc := shutil.which("nvcc"):
+        yield Path(nvcc).resolve().parents[1]
+    yield Path("/usr/local/cuda")
+    yield from wheels
+    for packages in site.getsitepackages():
+        yield from sorted(Path(packages).glob("nvidia/*"))
+    yield Path("/usr")
+    yield KIT / "nvidia"
+
+
+@cache
+def is_too_old(root: Path) -> bool:
+    header = root / "include/cuda.h"
+    text = header.read_text(errors="replace") if header.is_file() else ""
+    version = re.search(r"#define CUDA_VERSION (\d+)", text)
+    return version is not None and int(version[1]) < OLDEST_CUDA
+
+
+def roots() -> list[Path]:
     """Folders that may have bin/, include/ and lib/, the preferred first."""
-    if not only_fetched():
-        yield from (Path(os.environ[n]) for n in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(n))
-        if nvcc := shutil.which("nvcc"):
-            yield Path(nvcc).resolve().parents[1]
-        yield Path("/usr/local/cuda")
-    yield from sorted(WHEELS.glob("nvidia/*"))
-    if not only_fetched():
-        for packages in site.getsitepackages():
-            yield from sorted(Path(packages).glob("nvidia/*"))
-        yield Path("/usr")
-        yield KIT / "nvidia"
+    return [root for root in dict.fromkeys(candidate_roots()) if not is_too_old(root)]
 
 
 def find(*patterns: str) -> Path | None:

@@ -1,0 +1,77 @@
+"""Builds, tests and checks culprit. Each command first installs what it lacks."""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+from bench import recording_overhead
+from scripts import demo, dependencies, gpu_check, gpu_kit, lint, suite
+from scripts.build import STRICT, build
+from scripts.paths import BUILD
+from scripts.programs import CompileError
+from scripts.shell import DevError
+
+
+def setup(_: argparse.Namespace) -> int:
+    dependencies.for_building()
+    dependencies.for_linting()
+    return 0
+
+
+def build_strictly(_: argparse.Namespace) -> int:
+    dependencies.for_building()
+    build(BUILD, STRICT)
+    return 0
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="./dev", description=__doc__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(
+        name: str, run: Callable[[argparse.Namespace], int], summary: str | None
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(run=run)
+        return command
+
+    add("setup", setup, "Installs everything that the other commands need.")
+    add("build", build_strictly, "Compiles into build/, or $CULPRIT_BUILD. Any warning fails.")
+    add("demo", demo.main, demo.__doc__)
+
+    command = add("test", suite.main, suite.__doc__)
+    command.add_argument("--sanitize", action="store_true", help="under ASan and UBSan")
+    command.add_argument("--as-configured", action="store_true", help="keep the build's options")
+
+    command = add("lint", lint.main, lint.__doc__)
+    command.add_argument("--fix", action="store_true", help="reformat the files first")
+    command.add_argument("paths", nargs="*", help="only the files under these")
+
+    command = add("bench", recording_overhead.main, recording_overhead.__doc__)
+    command.add_argument("--rounds", type=int, default=9, help="runs of each kind (default 9)")
+
+    command = add("gpu-check", gpu_check.main, gpu_check.__doc__)
+    command.add_argument("--emulate", action="store_true", help="use the emulator for a card")
+    command.add_argument("--only", default="", metavar="TEXT", help="jobs with TEXT in their name")
+
+    add("gpu-kit", gpu_kit.main, gpu_kit.__doc__)
+    return parser
+
+
+def main() -> int:
+    parser = make_parser()
+    arguments, rest = parser.parse_known_args()
+    arguments.rest = rest
+    if arguments.rest and getattr(arguments, "run", None) is not suite.main:
+        parser.error(f"unrecognized arguments: {' '.join(arguments.rest)}")
+    if "run" not in arguments:
+        parser.print_help()
+        return 2
+    try:
+        return int(arguments.run(arguments))
+    except (DevError, CompileError, FileNotFoundError) as error:
+        print(f"./dev: {error}", file=sys.stderr)
+        return 1
+
+
+sys.exit(main())

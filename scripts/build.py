@@ -1,0 +1,35 @@
+"""Configures and compiles a build folder."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from scripts import toolkit
+from scripts.paths import BUILD
+from scripts.shell import run
+
+Options = dict[str, str]
+
+STRICT: Options = {"werror": "true"}
+SANITIZED: Options = {**STRICT, "b_sanitize": "address,undefined"}
+SANITIZED_BUILD = BUILD.with_name(f"{BUILD.name}-sanitize")
+
+
+def current_options(folder: Path) -> Options:
+    def as_text(value: object) -> str:
+        return ",".join(value) if isinstance(value, list) else str(value).lower()
+
+    options = json.loads((folder / "meson-info/intro-buildoptions.json").read_text())
+    return {option["name"]: as_text(option["value"]) for option in options}
+
+
+def build(folder: Path, options: Options, meson: Sequence[str] = ("meson",)) -> Path:
+    """Returns the program. Options that are not named keep their values."""
+    flags = [f"-D{name}={value}" for name, value in options.items()]
+    if not (folder / "build.ninja").exists():
+        headers = ",".join(map(str, toolkit.include_dirs()))
+        run(*meson, "setup", folder, f"-Dnvidia_include={headers}", *flags)
+    elif not options.items() <= current_options(folder).items():
+        run(*meson, "configure", folder, *flags)
+    run("ninja", "-C", folder)
+    return folder / "cli/culprit"

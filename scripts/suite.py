@@ -1,0 +1,42 @@
+"""Builds and runs the tests. Other arguments go to pytest."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from scripts import dependencies, toolkit
+from scripts.build import SANITIZED, SANITIZED_BUILD, STRICT, build
+from scripts.paths import BUILD
+from scripts.shell import prepend_to, print_tally, status_of
+
+WORKERS = 2
+
+
+def main(arguments: Namespace) -> int:
+    dependencies.for_building()
+    dependencies.for_testing()
+    folder, options = (SANITIZED_BUILD, SANITIZED) if arguments.sanitize else (BUILD, STRICT)
+    build(folder, {} if arguments.as_configured else options)
+
+    if nvcc := toolkit.find_nvcc():
+        prepend_to("PATH", nvcc.parent)
+    results = folder / "test-results.xml"
+    results.unlink(missing_ok=True)
+    env = {
+        "CULPRIT_BUILD": str(folder),
+        # The tests' interpreter cannot see the wheels that this one has.
+        "CULPRIT_CUDA_ROOTS": os.pathsep.join(map(str, toolkit.roots())),
+    }
+    pytest = ["-m", "pytest", "-q", f"-n{WORKERS}", "--dist=worksteal", f"--junitxml={results}"]
+    status = status_of(dependencies.PYTHON, *pytest, *arguments.rest, env=env)
+    if results.exists():
+        print_results(results)
+    return status
+
+
+def print_results(results: Path) -> None:
+    cases = [{part.tag for part in case} for case in ElementTree.parse(results).iter("testcase")]
+    failed = sum(bool(parts & {"failure", "error"}) for parts in cases)
+    skipped = sum(parts == {"skipped"} for parts in cases)
+    print_tally(len(cases) - failed - skipped, failed, skipped)
