@@ -43,9 +43,10 @@ static void give_pages(uint8_t *pages, uint64_t size)
         munmap(pages, size);
 }
 
+/* With a spare byte, so that any offset's bits can be read as a 16-bit word. */
 static uint64_t bitmap_size(uint64_t size)
 {
-    return size / 8 + 1;
+    return size / 8 + 2;
 }
 
 static void release_contents(struct allocation *allocation)

@@ -77,7 +77,8 @@ const struct image_entry *image_best_ptx(const struct image *image, unsigned sm)
 {
     const struct image_entry *newest = NULL;
     const struct image_entry *oldest = NULL;
-    ARRAY_EACH(entry, &image->entries) {
+    for (size_t i = 0; i < image->entries.count; i++) {
+        const struct image_entry *entry = &image->entries.items[i];
         if (entry->code != IMAGE_PTX)
             continue;
         if (!oldest || entry->sm < oldest->sm)
@@ -106,7 +107,8 @@ static bool entry_each_kernel(const struct image_entry *entry, kernel_visitor vi
 bool image_each_kernel(const struct image *image, kernel_visitor visit, void *context,
                        struct error *error)
 {
-    ARRAY_EACH(entry, &image->entries) {
+    for (size_t i = 0; i < image->entries.count; i++) {
+        const struct image_entry *entry = &image->entries.items[i];
         if (!entry_each_kernel(entry, visit, context, error))
             return false;
     }
