@@ -10,6 +10,7 @@ fs = import('fs')
 python = find_program('python3')
 
 add_project_arguments(
+  '-DCULPRIT_VERSION="@0@"'.format(meson.project_version()),
   '-D_GNU_SOURCE', '-fvisibility=hidden', '-Wshadow', '-Wvla', '-Wstrict-prototypes',
   cc.get_supported_arguments('-Wno-format-truncation'),
   language: 'c',

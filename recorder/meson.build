@@ -1,0 +1,36 @@
+probe = shared_module(
+  'culprit-probe',
+  'probe/allocations.c', 'probe/calls.c', 'probe/capture.c', 'probe/channel.c', 'probe/copies.c',
+  'probe/cupti_tap.c', 'probe/driver.c', 'probe/facts.c', 'probe/handles.c', 'probe/images.c',
+  'probe/interpose.c', 'probe/launches.c', 'probe/modules.c', 'probe/peek.c', 'probe/progress.c',
+  'probe/settings.c', 'probe/snapshots.c',
+  map_source, api_glue['stubs'],
+  dependencies: [api, cuda_headers, threads, libdl],
+  link_args: [
+    '-Wl,--version-script=' + api_glue['versions'].full_path(),
+    '-Wl,--entry=probe_filter_dlsym', '-Wl,-z,now', '-Wl,-z,nodelete',
+  ],
+  link_depends: api_glue['versions'],
+  install: true,
+  install_dir: private_dir / 'recorder',
+)
+
+# It runs in a loader namespace of its own, which no sanitizer's runtime can join.
+audit = shared_module(
+  'culprit-audit',
+  'audit/audit.c', 'audit/static_tls.c',
+  include_directories: root,
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: private_dir / 'recorder',
+)
+
+collector = declare_dependency(
+  dependencies: schema,
+  link_with: static_library(
+    'collector',
+    'collector/bulk.c', 'collector/collector.c', 'collector/failures.c', 'collector/loads.c',
+    'collector/source.c',
+    dependencies: schema,
+  ),
+)

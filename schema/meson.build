@@ -1,0 +1,39 @@
+api_tables = files(
+  'api/common.api', 'api/runtime.api', 'api/driver.api', 'api/cudnn.api',
+  'api/api_table.py', 'api/vendor_headers.py',
+)
+api_generator = files('api/generate.py')
+
+api_glue = {}
+foreach part, ending : {'functions': '.c', 'constants': '.c', 'stubs': '.c', 'versions': '.map'}
+  api_glue += {part: custom_target(
+    'api_' + part,
+    output: 'api_' + part + ending,
+    depend_files: api_tables,
+    command: [python, '-B', api_generator, part, '@OUTPUT@', cuda_include_dirs],
+  )}
+endforeach
+
+# What the probe may use.
+api = declare_dependency(
+  include_directories: root,
+  link_with: static_library('api', 'api/api.c', api_glue['functions'], include_directories: root),
+)
+
+trace_sql = custom_target(
+  'trace_sql',
+  input: 'trace.sql',
+  output: 'trace_sql.c',
+  command: [python, files('embed.py'), 'trace_sql', '@INPUT@', '@OUTPUT@'],
+)
+
+schema_needs = [base, api, image, sqlite, zstd, xxhash, cuda_headers]
+schema = declare_dependency(
+  dependencies: schema_needs,
+  link_with: static_library(
+    'schema',
+    'blocks.c', 'call.c', 'failure.c', 'payload.c', 'query.c', 'streams.c', 'trace.c', 'writer.c',
+    trace_sql, api_glue['constants'],
+    dependencies: schema_needs,
+  ),
+)

@@ -47,6 +47,7 @@ class Function:
 class Tables:
     functions: list[Function] = field(default_factory=list)
     status_types: dict[str, str] = field(default_factory=dict)  # by library
+    versions: dict[str, list[str]] = field(default_factory=dict)  # of symbols, by library
     types: dict[str, ValueType] = field(default_factory=dict)
     constants: dict[str, list[str]] = field(default_factory=dict)  # numbered from 0
     patterns: dict[str, list[str]] = field(default_factory=dict)  # by PATTERN_KINDS
@@ -124,6 +125,8 @@ def load(folder: Path = Path(__file__).parent) -> Tables:
             if keyword == "library":
                 library, status_type = rest.split()
                 tables.status_types[library] = status_type
+            elif keyword == "versions":
+                tables.versions[library] = rest.split()
             elif keyword == "type":
                 tables.types.update([parse_type(rest)])
             elif keyword == "extras":

@@ -1,0 +1,18 @@
+/* Acts on the messages of one process's bulk ring: stores its payloads, answers its questions. */
+#pragma once
+
+#include "base/map.h"
+#include "recorder/session.h"
+#include "schema/writer.h"
+
+struct bulk {
+    struct writer *writer;
+    int64_t process;
+    char *program;
+    struct answer *answer;
+    struct map arriving; /* payloads, by id */
+    struct map layouts;  /* by a hash of module and kernel */
+};
+
+void bulk_take(struct bulk *bulk, unsigned type, struct cursor body);
+void bulk_free(struct bulk *bulk);

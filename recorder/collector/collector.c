@@ -1,0 +1,327 @@
+#include "recorder/collector/collector.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "recorder/collector/failures.h"
+#include "recorder/collector/loads.h"
+#include "recorder/collector/source.h"
+
+enum {
+    IDLE_WAIT_MS = 10,
+    COMMIT_INTERVAL_NS = 250000000,
+    FINAL_COMMIT_TRIES = 30,
+};
+
+/* What `record` tells the collector. */
+struct news {
+    pid_t job;
+    bool ended;
+    int wait_status;
+};
+
+/* What the collector says when it is ready, and again when it is done. */
+struct reply {
+    bool ok;
+    struct collector_summary summary;
+    struct error error;
+};
+
+struct collection {
+    int session_file, socket;
+    struct session *session;
+    struct writer *writer;
+    struct loads loads;
+    struct source *sources[SESSION_SLOTS];
+    int64_t processes;
+    struct news news;
+    bool orphaned, any_failure;
+    struct reply reply;
+};
+
+/* A zombie has ended too: its parent may never wait for it. */
+static bool is_running(pid_t pid)
+{
+    char path[64];
+    char text[512] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno != ENOENT && errno != ESRCH;
+    const char *state = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(file);
+    if (!state || state[2] != 'Z')
+        return state != NULL;
+    /* So is a process whose first thread has left, while the others run on. */
+    for (int field = 2; state && field < 20; field++)
+        state = strchr(state + 1, ' ');
+    return state && strtol(state, NULL, 10) > 1;
+}
+
+static void retire(struct collection *collection, size_t index)
+{
+    struct source *source = collection->sources[index];
+    if (source) {
+        source_finish(source);
+        collection->any_failure |= source->any_failure;
+        source_close(source);
+    }
+    collection->sources[index] = NULL;
+}
+
+static void free_slot(struct collection *collection, size_t index)
+{
+    struct slot *slot = &collection->session->slots[index];
+    if (madvise(slot, sizeof *slot, MADV_REMOVE) != 0)
+        memset(slot, 0, offsetof(struct slot, call_bytes));
+    collection->session->header.owners[index] = 0;
+}
+
+static bool drain_all(struct collection *collection)
+{
+    struct session *session = collection->session;
+    bool any = false;
+    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+        pid_t owner = session->header.owners[i];
+        if (owner && !collection->sources[i] && session->slots[i].ready)
+            collection->sources[i] = source_open(&session->header, &session->slots[i], owner,
+                                                 ++collection->processes, collection->writer);
+        if (collection->sources[i])
+            any |= source_drain(collection->sources[i]);
+    }
+    session->header.heartbeat++;
+    return any;
+}
+
+static void retire_ended(struct collection *collection)
+{
+    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+        pid_t owner = collection->session->header.owners[i];
+        if (!owner || is_running(owner))
+            continue;
+        drain_all(collection);
+        retire(collection, i);
+        free_slot(collection, i);
+    }
+}
+
+static bool commit(struct collection *collection)
+{
+    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+        if (collection->sources[i])
+            source_flush(collection->sources[i]);
+    }
+    loads_drain(&collection->loads, collection->writer);
+    return writer_commit(collection->writer, &collection->reply.error);
+}
+
+static bool job_has_ended(struct collection *collection)
+{
+    while (!collection->orphaned && !collection->news.ended) {
+        ssize_t size =
+            recv(collection->socket, &collection->news, sizeof collection->news, MSG_DONTWAIT);
+        if (size < 0 && (errno == EAGAIN || errno == EINTR))
+            return false;
+        collection->orphaned = size <= 0;
+    }
+    return collection->news.ended || !collection->news.job || !is_running(collection->news.job);
+}
+
+static void note_ending(struct collection *collection)
+{
+    struct writer *writer = collection->writer;
+    int64_t still_running = 0;
+    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+        still_running += collection->sources[i] != NULL;
+        retire(collection, i);
+    }
+    int status = collection->news.wait_status;
+    if (collection->news.ended && WIFSIGNALED(status))
+        writer_set_number(writer, "signal", WTERMSIG(status));
+    else if (collection->news.ended)
+        writer_set_number(writer, "exit_code", WEXITSTATUS(status));
+    if (still_running)
+        writer_set_number(writer, "processes_still_running", still_running);
+    if (collection->session->header.turned_away)
+        writer_set_number(writer, "processes_not_recorded",
+                          collection->session->header.turned_away);
+}
+
+static bool commit_patiently(struct collection *collection)
+{
+    for (int i = 0; i < FINAL_COMMIT_TRIES && !writer_has_failed(collection->writer); i++) {
+        if (commit(collection))
+            return true;
+    }
+    return commit(collection);
+}
+
+static bool collect(struct collection *collection, const char *path)
+{
+    struct session_header *header = &collection->session->header;
+    uint64_t committed_ns = monotonic_ns();
+    while (!job_has_ended(collection) && !writer_has_failed(collection->writer)) {
+        uint32_t doorbell = header->doorbell;
+        if (!drain_all(collection))
+            futex_wait(&header->doorbell, doorbell, IDLE_WAIT_MS);
+        if (monotonic_ns() - committed_ns > COMMIT_INTERVAL_NS) {
+            retire_ended(collection);
+            commit(collection);
+            committed_ns = monotonic_ns();
+        }
+    }
+    header->closed = true;
+    retire_ended(collection);
+    drain_all(collection);
+    note_ending(collection);
+    if (!commit_patiently(collection))
+        return false;
+    if (collection->any_failure)
+        collection->reply.summary.device_failed = failures_summarise(path, collection->writer);
+    writer_count_calls(collection->writer, &collection->reply.summary.calls,
+                       &collection->reply.summary.dropped);
+    writer_set_number(collection->writer, "complete", 1);
+    return commit_patiently(collection);
+}
+
+static void note_start(struct writer *writer, const struct collector_options *options)
+{
+    struct utsname machine;
+    writer_set_text(writer, "culprit_version", CULPRIT_VERSION);
+    writer_set_text(writer, "command", options->command);
+    writer_set_text(writer, "taps", options->taps);
+    writer_set_number(writer, "started", time(NULL));
+    writer_set_number(writer, "complete", 0);
+    writer_set_number(writer, "exact", options->exact);
+    writer_set_number(writer, "emulated", options->emulator_profile != NULL);
+    if (options->emulator_profile)
+        writer_set_text(writer, "emulator_profile", options->emulator_profile);
+    if (uname(&machine) == 0) {
+        writer_set_text(writer, "host", machine.nodename);
+        writer_set_text(writer, "kernel", machine.release);
+        writer_set_text(writer, "machine", machine.machine);
+    }
+}
+
+/* Takes no signal that is meant for the job, and holds none of its pipes open. */
+static void stand_apart(void)
+{
+    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2};
+    setsid();
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    int nothing = open("/dev/null", O_RDWR);
+    dup2(nothing, STDIN_FILENO);
+    dup2(nothing, STDOUT_FILENO);
+}
+
+static _Noreturn void run_collector(struct collection *collection,
+                                    const struct collector_options *options)
+{
+    struct reply *reply = &collection->reply;
+    stand_apart();
+    collection->session = mmap(NULL, sizeof *collection->session, PROT_READ | PROT_WRITE,
+                               MAP_SHARED | MAP_NORESERVE, collection->session_file, 0);
+    if (collection->session == MAP_FAILED)
+        fail(&reply->error, "cannot map its shared memory: %s", strerror(errno));
+    else
+        collection->writer = writer_create(options->path, &reply->error);
+    if (collection->writer) {
+        struct session_header *header = &collection->session->header;
+        header->layout = SESSION_LAYOUT;
+        header->exact = options->exact;
+        header->start_ns = monotonic_ns();
+        note_start(collection->writer, options);
+        reply->ok = commit(collection);
+    }
+    send(collection->socket, reply, sizeof *reply, MSG_NOSIGNAL);
+    if (reply->ok) {
+        reply->ok = collect(collection, options->path);
+        writer_close(collection->writer);
+        send(collection->socket, reply, sizeof *reply, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+static bool await_reply(struct collector *collector, struct reply *reply, struct error *error)
+{
+    ssize_t size;
+    do
+        size = recv(collector->socket, reply, sizeof *reply, 0);
+    while (size < 0 && (errno == EINTR || errno == ECONNRESET));
+    if (size != sizeof *reply)
+        return fail(error, "the collector died");
+    return reply->ok || fail(error, "%s", reply->error.text);
+}
+
+/* Kept clear of 0 to 2, which the job may have been started without. */
+static int above_standard_files(int file)
+{
+    int moved = file < 0 ? file : fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (file >= 0)
+        close(file);
+    return moved;
+}
+
+bool collector_start(struct collector *collector, const struct collector_options *options,
+                     struct error *error)
+{
+    char name[64];
+    int ends[2] = {-1, -1};
+    snprintf(name, sizeof name, "culprit-%d-%llx", (int)getpid(),
+             (unsigned long long)monotonic_ns());
+    struct collection collection = {
+        .session_file = above_standard_files(memfd_create(name, MFD_CLOEXEC)),
+        .loads.file = above_standard_files(memfd_create(name, MFD_CLOEXEC)),
+    };
+    bool ok = collection.session_file >= 0 && collection.loads.file >= 0 &&
+              ftruncate(collection.session_file, sizeof(struct session)) == 0 &&
+              socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
+    collector->socket = above_standard_files(ends[0]);
+    collection.socket = above_standard_files(ends[1]);
+    collector->pid = ok ? fork() : -1;
+    if (collector->pid == 0) {
+        close(collector->socket);
+        run_collector(&collection, options);
+    }
+    ok = collector->pid > 0 || fail(error, "cannot start the collector: %s", strerror(errno));
+    snprintf(collector->session, sizeof collector->session, "/proc/%d/fd/%d %s",
+             (int)collector->pid, collection.session_file, name);
+    snprintf(collector->loads, sizeof collector->loads, "/proc/%d/fd/%d %s", (int)collector->pid,
+             collection.loads.file, name);
+    close(collection.session_file);
+    close(collection.loads.file);
+    close(collection.socket);
+    struct reply reply;
+    return ok && await_reply(collector, &reply, error);
+}
+
+void collector_watch(struct collector *collector, pid_t job)
+{
+    struct news news;
+    memset(&news, 0, sizeof news);
+    news.job = job;
+    send(collector->socket, &news, sizeof news, MSG_NOSIGNAL);
+}
+
+bool collector_finish(struct collector *collector, int wait_status,
+                      struct collector_summary *summary, struct error *error)
+{
+    struct news news;
+    struct reply reply = {0};
+    memset(&news, 0, sizeof news);
+    news.ended = true;
+    news.wait_status = wait_status;
+    send(collector->socket, &news, sizeof news, MSG_NOSIGNAL);
+    bool ok = await_reply(collector, &reply, error);
+    *summary = reply.summary;
+    close(collector->socket);
+    waitpid(collector->pid, NULL, 0);
+    return ok;
+}

@@ -1,0 +1,41 @@
+/*
+ * The collector: a process of its own that drains the job's rings into the trace. It lives in its
+ * own session, so that it outlasts the job and `record` however they end.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct collector_options {
+    const char *path; /* an empty file, which becomes the trace */
+    const char *command;
+    const char *emulator_profile; /* NULL on real hardware */
+    const char *taps;
+    bool exact;
+};
+
+struct collector {
+    pid_t pid;
+    int socket;
+    /* The values of SESSION_VARIABLE and LOADS_VARIABLE for the job. */
+    char session[128], loads[128];
+};
+
+struct collector_summary {
+    uint64_t calls, dropped;
+    bool device_failed;
+};
+
+/* Returns once the collector has written the trace's first commit. */
+bool collector_start(struct collector *collector, const struct collector_options *options,
+                     struct error *error);
+
+/* Lets the collector tell when the job has ended, should the caller die first. */
+void collector_watch(struct collector *collector, pid_t job);
+
+/* Passes on the job's wait status, and waits for the trace to be completed. */
+bool collector_finish(struct collector *collector, int wait_status,
+                      struct collector_summary *summary, struct error *error);

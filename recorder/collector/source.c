@@ -1,0 +1,112 @@
+#include "recorder/collector/source.h"
+
+enum {
+    BLOCK_BYTES = 512 << 10,
+    GAP_BYTES = RECORD_HEADER_BYTES + RECORD_MAX_NUMBER_BYTES,
+    MAX_MESSAGE_BYTES = CHUNK_BYTES + 4096,
+};
+
+struct source *source_open(struct session_header *header, struct slot *slot, pid_t pid,
+                           int64_t process, struct writer *writer)
+{
+    struct source *source = must_alloc(1, sizeof *source);
+    char *program = must_copy(slot->program, sizeof slot->program);
+    *source = (struct source){
+        .header = header,
+        .slot = slot,
+        .writer = writer,
+        .process = process,
+        .block = must_alloc(BLOCK_BYTES + CALL_RING_BYTES + GAP_BYTES, 1),
+        .bulk = {.writer = writer, .process = process, .program = program, .answer = &slot->answer},
+    };
+    writer_add_process(writer, process, pid, slot->parent_pid, program);
+    return source;
+}
+
+static void copy_out(void *to, const uint8_t *ring, size_t capacity, uint64_t from, size_t size)
+{
+    size_t at = from & (capacity - 1);
+    size_t first = size < capacity - at ? size : capacity - at;
+    memcpy(to, ring + at, first);
+    memcpy((uint8_t *)to + first, ring, size - first);
+}
+
+static void release(struct ring *ring, uint64_t tail)
+{
+    ring->tail = tail;
+    futex_signal(&ring->drains);
+}
+
+static size_t drain_calls(struct source *source)
+{
+    struct ring *ring = &source->slot->calls;
+    uint64_t tail = ring->tail;
+    uint64_t size = ring->head - tail;
+    if (!size || size > CALL_RING_BYTES)
+        return 0;
+    copy_out(source->block + source->block_size, source->slot->call_bytes, CALL_RING_BYTES, tail,
+             size);
+    release(ring, tail + size);
+    source->block_size += size;
+    if (source->block_size >= BLOCK_BYTES)
+        source_flush(source);
+    return size;
+}
+
+static size_t drain_bulk(struct source *source)
+{
+    static uint8_t message[MAX_MESSAGE_BYTES];
+    struct ring *ring = &source->slot->bulk;
+    const uint8_t *bytes = source->slot->bulk_bytes;
+    uint64_t first = ring->tail;
+    uint64_t head = ring->head;
+    uint64_t tail = first;
+    while (head - tail >= RECORD_HEADER_BYTES && head - tail <= BULK_RING_BYTES) {
+        uint32_t header;
+        copy_out(&header, bytes, BULK_RING_BYTES, tail, sizeof header);
+        size_t size = header & 0xffffff;
+        if (size > sizeof message || size > head - tail - sizeof header)
+            break;
+        copy_out(message, bytes, BULK_RING_BYTES, tail + sizeof header, size);
+        tail += sizeof header + size;
+        release(ring, tail);
+        bulk_take(&source->bulk, header >> 24, (struct cursor){message, message + size, false});
+        source->header->heartbeat++;
+    }
+    return tail - first;
+}
+
+bool source_drain(struct source *source)
+{
+    /* Chasing a few bytes at a time would only fight the job for the ring's cache lines. */
+    size_t calls = drain_calls(source);
+    return drain_bulk(source) || calls >= CALL_RING_BYTES / 8;
+}
+
+void source_flush(struct source *source)
+{
+    if (source->block_size)
+        source->any_failure |=
+            writer_add_block(source->writer, source->process, source->block, source->block_size);
+    source->block_size = 0;
+}
+
+void source_finish(struct source *source)
+{
+    uint64_t drops = source->slot->unmarked_drops;
+    if (drops) {
+        uint8_t *body = source->block + source->block_size + RECORD_HEADER_BYTES;
+        size_t size = (size_t)(put_number(body, drops) - body);
+        uint32_t header = record_header(RECORD_GAP, size);
+        memcpy(body - sizeof header, &header, sizeof header);
+        source->block_size += sizeof header + size;
+    }
+    source_flush(source);
+}
+
+void source_close(struct source *source)
+{
+    bulk_free(&source->bulk);
+    free(source->block);
+    free(source);
+}

@@ -1,0 +1,236 @@
+#include "recorder/probe/calls.h"
+
+#include <pthread.h>
+
+#include "recorder/probe/allocations.h"
+#include "recorder/probe/channel.h"
+#include "recorder/probe/copies.h"
+#include "recorder/probe/cupti_tap.h"
+#include "recorder/probe/driver.h"
+#include "recorder/probe/facts.h"
+#include "recorder/probe/handles.h"
+#include "recorder/probe/launches.h"
+#include "recorder/probe/modules.h"
+#include "recorder/probe/progress.h"
+#include "recorder/probe/settings.h"
+#include "recorder/probe/snapshots.h"
+
+enum {
+    MAX_DEPTH = 8,
+    /* The numbers that open a record. They are put last, when the handlers have set the flags. */
+    OPENING_BYTES = 4 * RECORD_MAX_NUMBER_BYTES,
+};
+
+static _Thread_local struct thread {
+    bool guarded;
+    uint32_t id;
+    unsigned depth;
+    struct frame frames[MAX_DEPTH];
+} this_thread;
+
+/* What an action needs besides its row. `succeeded` runs before the exit is written. */
+static const struct handler {
+    void (*entering)(struct capture *capture);
+    void (*succeeded)(struct capture *capture);
+    bool also_inner; /* the runtime loads its modules in nested driver calls */
+    bool vital;
+} handlers[ACTION_COUNT] = {
+    [ACTION_ENTRY_POINT] = {.succeeded = cupti_tap_cover_entry_point},
+    [ACTION_MAKE_CONTEXT] = {.vital = true},
+    [ACTION_RESET] = {.entering = allocations_on_reset, .vital = true},
+    [ACTION_ALLOCATE] = {.succeeded = allocations_on_allocate, .vital = true},
+    [ACTION_RELEASE] = {.entering = allocations_on_release, .vital = true},
+    [ACTION_COPY] = {.entering = copies_on_enter, .succeeded = copies_on_success},
+    [ACTION_LOAD] = {.succeeded = modules_on_load, .also_inner = true},
+    [ACTION_UNLOAD] = {.entering = modules_on_unload, .also_inner = true},
+    [ACTION_FIND_KERNEL] = {.succeeded = modules_on_find_kernel, .also_inner = true},
+    [ACTION_NAME_VARIABLE] = {.succeeded = modules_on_name_variable},
+    [ACTION_ALIAS] = {.succeeded = modules_on_alias, .also_inner = true},
+    [ACTION_LOCATE] = {.entering = copies_name_variable, .vital = true},
+    [ACTION_LAUNCH] = {.entering = launches_on_enter, .also_inner = true},
+    [ACTION_MAKE_STREAM] = {.vital = true},
+    [ACTION_DROP_STREAM] = {.vital = true},
+    [ACTION_MAKE_EVENT] = {.vital = true},
+    [ACTION_DROP_EVENT] = {.vital = true},
+    [ACTION_HOST_FUNCTION] = {.entering = copies_on_host_function},
+    [ACTION_LIBRARY] = {.succeeded = handles_on_success},
+};
+
+struct guard guard_enter(void)
+{
+    struct guard guard = {this_thread.guarded, errno};
+    this_thread.guarded = true;
+    return guard;
+}
+
+void guard_leave(struct guard guard)
+{
+    this_thread.guarded = guard.was_held;
+    errno = guard.saved_errno;
+}
+
+bool guard_is_held(void)
+{
+    return this_thread.guarded;
+}
+
+static bool is_vital(const struct api_function *function)
+{
+    return handlers[function->action].vital ||
+           (function->action == ACTION_LIBRARY &&
+            (function->role_positions[ROLE_NEW] >= 0 || function->role_positions[ROLE_GONE] >= 0));
+}
+
+static void run_handler(void (*step)(struct capture *), struct capture *capture)
+{
+    bool inner = capture->frame->flags & CALL_INNER;
+    if (step && (!inner || handlers[capture->function->action].also_inner))
+        step(capture);
+}
+
+/* Puts the numbers just before the arguments, and gives where the record now starts. */
+static const uint8_t *put_opening(struct capture *capture, const uint64_t *numbers, size_t count)
+{
+    uint8_t opening[OPENING_BYTES];
+    uint8_t *end = opening;
+    for (size_t i = 0; i < count; i++)
+        end = put_number(end, numbers[i]);
+    size_t size = (size_t)(end - opening);
+    return memcpy(capture->bytes + OPENING_BYTES - size, opening, size);
+}
+
+static void write_entry(struct thread *thread, struct capture *capture, uint64_t parent)
+{
+    const struct api_function *function = capture->function;
+    if (!thread->id)
+        thread->id = (uint32_t)syscall(SYS_gettid);
+    uint64_t opening[] = {parent, capture->frame->flags, thread->id, channel_time()};
+    const uint8_t *start = put_opening(capture, opening, 4);
+    capture->frame->number =
+        channel_enter((unsigned)(function - api_functions), start,
+                      (size_t)(capture->bytes + capture->size - start), is_vital(function));
+}
+
+static struct frame *push_frame(struct thread *thread, const struct sighting *sighting,
+                                uint64_t *parent)
+{
+    struct frame *frame = &thread->frames[thread->depth++];
+    *frame = (struct frame){
+        .function = sighting->function,
+        .flags = (sighting->by_cupti ? CALL_BY_CUPTI : 0) |
+                 (progress_is_capturing() ? CALL_CAPTURING : 0),
+        .in_library = sighting->function->library == API_CUDNN,
+    };
+    *parent = 0;
+    for (struct frame *outer = thread->frames; outer < frame; outer++) {
+        *parent = outer->number ? outer->number : *parent;
+        frame->in_library |= outer->in_library;
+        if (!(outer->flags & CALL_DELEGATED) && !(outer->function->flags & API_SILENT))
+            frame->flags |= CALL_INNER;
+    }
+    return frame;
+}
+
+struct frame *call_enter(const struct sighting *sighting)
+{
+    struct thread *thread = &this_thread;
+    const struct api_function *function = sighting->function;
+    if (thread->guarded || thread->depth == MAX_DEPTH)
+        return NULL;
+    struct guard guard = guard_enter();
+    bool silent = function->flags & API_SILENT;
+    struct frame *frame = NULL;
+    if (silent || channel_open()) {
+        struct capture capture;
+        uint64_t parent;
+        frame = push_frame(thread, sighting, &parent);
+        capture_begin(&capture, sighting, frame);
+        capture.size = OPENING_BYTES;
+        if (!silent)
+            capture_inputs(&capture);
+        if (function == &api_functions[API_UNLISTED])
+            capture_set_bytes(&capture, ROLE_NAME, sighting->name, strlen(sighting->name));
+        run_handler(handlers[function->action].entering, &capture);
+        if (!silent) {
+            write_entry(thread, &capture, parent);
+            progress_on_enter(&capture);
+            snapshots_on_enter(&capture);
+        }
+        capture_end(&capture);
+    }
+    guard_leave(guard);
+    return frame;
+}
+
+void call_exit(struct frame *frame, const struct sighting *sighting, uint64_t result)
+{
+    const struct api_function *function = sighting->function;
+    struct guard guard = guard_enter();
+    struct capture capture;
+    capture_begin(&capture, sighting, frame);
+    capture.size = OPENING_BYTES;
+    capture.result = function->flags & API_VALUE ? result : (uint32_t)result;
+    capture.succeeded = function->flags & API_VALUE || capture.result == 0;
+
+    /* A job may fork inside a call; the child's copy of that call is not followed further. */
+    bool followed = function->flags & API_SILENT || frame->function;
+    if (followed && capture.succeeded) {
+        capture_outputs(&capture);
+        run_handler(handlers[function->action].succeeded, &capture);
+    }
+    if (followed && frame->number) {
+        uint64_t opening[] = {capture.result, frame->number, channel_time()};
+        const uint8_t *start = put_opening(&capture, opening, 3);
+        /* Every exit may use the kept room, so that a recorded call is seen to return. */
+        channel_write(RECORD_EXIT, start, (size_t)(capture.bytes + capture.size - start), true);
+    }
+    if (followed && !(function->flags & API_SILENT) && !(frame->flags & CALL_INNER)) {
+        facts_on_exit(&capture);
+        progress_on_exit(&capture);
+        snapshots_on_exit(&capture);
+    }
+    capture_end(&capture);
+    this_thread.depth = (unsigned)(frame - this_thread.frames);
+    guard_leave(guard);
+}
+
+struct frame *calls_entered(const struct api_function *function)
+{
+    struct thread *thread = &this_thread;
+    for (unsigned i = thread->depth; !thread->guarded && i--;) {
+        if (thread->frames[i].function == function)
+            return &thread->frames[i];
+    }
+    return NULL;
+}
+
+void calls_note_unseen(enum api_library library)
+{
+    static atomic_bool noted[2];
+    struct guard guard = guard_enter();
+    if (!atomic_exchange(&noted[library == API_CUDNN], true) && channel_open())
+        channel_send_number(library == API_CUDNN ? "cudnn_bypassed" : "cuda_bypassed", 1);
+    guard_leave(guard);
+}
+
+/* The other threads are gone, and may have held any lock, so each table starts afresh. */
+static void start_afresh_in_child(void)
+{
+    this_thread.id = 0;
+    for (; this_thread.depth; this_thread.depth--)
+        this_thread.frames[this_thread.depth - 1].function = NULL;
+    channel_forget_after_fork();
+    allocations_forget_after_fork();
+    handles_forget_after_fork();
+    modules_forget_after_fork();
+    driver_forget_after_fork();
+    progress_forget_after_fork();
+    snapshots_forget_after_fork();
+    facts_forget_after_fork();
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    settings();
+    pthread_atfork(NULL, NULL, start_afresh_in_child);
+}

@@ -1,0 +1,34 @@
+/* Turns a call's arguments into a record, as its table row describes them. */
+#pragma once
+
+#include "recorder/probe/calls.h"
+
+/* A call while the probe works on its entry or its exit. */
+struct capture {
+    const struct sighting *sighting;
+    const struct api_function *function;
+    struct frame *frame;
+    uint64_t result;
+    bool succeeded;
+    /* As passed, by position: a dim3 or an output is its address. */
+    uint64_t words[API_MAX_ARGUMENTS];
+    /* The record so far. It moves to the heap when it outgrows `small`. */
+    uint8_t *bytes;
+    size_t size, capacity;
+    uint8_t small[512];
+};
+
+void capture_begin(struct capture *capture, const struct sighting *sighting, struct frame *frame);
+void capture_end(struct capture *capture);
+
+void capture_inputs(struct capture *capture);
+void capture_outputs(struct capture *capture);
+
+bool capture_has(const struct capture *capture, enum api_role role);
+
+/* The value in that role, or 0. An output may be asked for only after success. */
+uint64_t capture_word(const struct capture *capture, enum api_role role);
+
+/* These add a value in a role that the row has. */
+void capture_set_word(struct capture *capture, enum api_role role, uint64_t word);
+void capture_set_bytes(struct capture *capture, enum api_role role, const void *bytes, size_t size);

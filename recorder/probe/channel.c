@@ -1,0 +1,343 @@
+#include "recorder/probe/channel.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "recorder/probe/peek.h"
+#include "recorder/probe/settings.h"
+#include "recorder/probe/shared_file.h"
+
+enum {
+    WAIT_STEP_MS = 10,
+    BUSY_COLLECTOR_FACTOR = 12, /* how much longer to wait for one that is getting on */
+    MAX_PREFIX_BYTES = 4 * RECORD_MAX_NUMBER_BYTES,
+};
+
+enum state {
+    UNTRIED,
+    OPEN,
+    UNAVAILABLE
+};
+
+struct lane {
+    pthread_mutex_t lock;
+    struct ring *ring;
+    uint8_t *bytes;
+    size_t capacity;
+    uint64_t head, known_tail;
+};
+
+static struct channel {
+    _Atomic enum state state;
+    bool forked;
+    struct session_header *header;
+    struct slot *slot;
+    struct lane calls, bulk;
+    uint8_t *staging; /* a chunk, under the bulk lane's lock */
+    uint32_t questions;
+    /* After a wait has run out, there is no other until the heartbeat has moved. */
+    _Atomic uint64_t given_up_at;
+} channel = {.calls.lock = PTHREAD_MUTEX_INITIALIZER, .bulk.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void *map_part(int file, size_t offset, size_t size)
+{
+    void *part = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
+    return part == MAP_FAILED ? NULL : part;
+}
+
+static struct slot *claim_slot(int file)
+{
+    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+        int32_t free_mark = 0;
+        if (atomic_compare_exchange_strong(&channel.header->owners[i], &free_mark, getpid()))
+            return map_part(file, offsetof(struct session, slots) + i * sizeof(struct slot),
+                            sizeof(struct slot));
+    }
+    return NULL;
+}
+
+static bool join(void)
+{
+    int file = open_shared_file(settings()->session, O_RDWR);
+    if (file < 0)
+        return false;
+    channel.header = map_part(file, 0, sizeof *channel.header);
+    channel.staging = malloc(CHUNK_BYTES);
+    bool usable = channel.header && channel.header->layout == SESSION_LAYOUT;
+    struct slot *slot = usable && channel.staging ? claim_slot(file) : NULL;
+    close(file);
+    if (!slot) {
+        if (usable)
+            channel.header->turned_away++;
+        return false;
+    }
+    channel.slot = slot;
+    channel.calls.ring = &slot->calls;
+    channel.calls.bytes = slot->call_bytes;
+    channel.calls.capacity = sizeof slot->call_bytes;
+    channel.bulk.ring = &slot->bulk;
+    channel.bulk.bytes = slot->bulk_bytes;
+    channel.bulk.capacity = sizeof slot->bulk_bytes;
+    slot->parent_pid = getppid();
+    if (readlink("/proc/self/exe", slot->program, sizeof slot->program - 1) < 0)
+        slot->program[0] = '\0';
+    slot->ready = true;
+    if (channel.forked)
+        channel_send_number("forked", 1);
+    return true;
+}
+
+bool channel_open(void)
+{
+    if (channel.state == UNTRIED) {
+        int cancellation;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+        pthread_mutex_lock(&channel.calls.lock);
+        if (channel.state == UNTRIED)
+            channel.state = join() ? OPEN : UNAVAILABLE;
+        pthread_mutex_unlock(&channel.calls.lock);
+        pthread_setcancelstate(cancellation, &cancellation);
+    }
+    return channel.state == OPEN && !channel.header->closed;
+}
+
+void channel_forget_after_fork(void)
+{
+    if (channel.state == OPEN) {
+        munmap(channel.slot, sizeof *channel.slot);
+        munmap(channel.header, sizeof *channel.header);
+        free(channel.staging);
+    }
+    channel = (struct channel){.forked = true,
+                               .calls.lock = PTHREAD_MUTEX_INITIALIZER,
+                               .bulk.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+bool channel_is_exact(void)
+{
+    return channel.header->exact;
+}
+
+uint64_t channel_time(void)
+{
+    return monotonic_ns() - channel.header->start_ns;
+}
+
+uint64_t channel_last_call(void)
+{
+    return channel.header->last_call;
+}
+
+uint64_t channel_new_payload(void)
+{
+    return atomic_fetch_add(&channel.header->last_payload, 1) + 1;
+}
+
+struct wait {
+    uint64_t began_ns, progress_ns;
+    uint32_t heartbeat;
+};
+
+/* Sleeps a step, unless the word has changed. False when it is time to give up. */
+static bool keep_waiting(struct wait *wait, _Atomic uint32_t *word, uint32_t seen)
+{
+    uint32_t heartbeat = channel.header->heartbeat;
+    if (channel.header->closed || channel.given_up_at == (uint64_t)heartbeat + 1)
+        return false;
+    uint64_t now = monotonic_ns();
+    if (!wait->began_ns || heartbeat != wait->heartbeat)
+        *wait = (struct wait){wait->began_ns ? wait->began_ns : now, now, heartbeat};
+    uint64_t patience = settings()->patience_ns;
+    if (now - wait->progress_ns > patience ||
+        now - wait->began_ns > BUSY_COLLECTOR_FACTOR * patience) {
+        channel.given_up_at = (uint64_t)heartbeat + 1;
+        return false;
+    }
+    futex_signal(&channel.header->doorbell);
+    futex_wait(word, seen, WAIT_STEP_MS);
+    return true;
+}
+
+static bool make_room(struct lane *lane, size_t size, bool vital)
+{
+    size_t usable = vital ? lane->capacity : lane->capacity - lane->capacity / 8;
+    if (lane->head + size - lane->known_tail <= usable)
+        return true;
+    struct wait wait = {0};
+    uint32_t drains;
+    do {
+        drains = lane->ring->drains;
+        lane->known_tail = lane->ring->tail;
+        if (lane->head + size - lane->known_tail <= usable)
+            return true;
+    } while (size <= usable && keep_waiting(&wait, &lane->ring->drains, drains));
+    return false;
+}
+
+static void append(struct lane *lane, const void *bytes, size_t size)
+{
+    size_t at = lane->head & (lane->capacity - 1);
+    size_t first = size < lane->capacity - at ? size : lane->capacity - at;
+    if (first)
+        memcpy(lane->bytes + at, bytes, first);
+    if (first < size)
+        memcpy(lane->bytes, (const uint8_t *)bytes + first, size - first);
+    lane->head += size;
+}
+
+/* The start of a record: room for its header, and then a few numbers. */
+struct prefix {
+    uint8_t bytes[RECORD_HEADER_BYTES + MAX_PREFIX_BYTES];
+    size_t size;
+};
+
+static void set_prefix(struct prefix *prefix, const uint64_t *numbers, size_t count)
+{
+    uint8_t *at = prefix->bytes + RECORD_HEADER_BYTES;
+    for (size_t i = 0; i < count; i++)
+        at = put_number(at, numbers[i]);
+    prefix->size = (size_t)(at - prefix->bytes);
+}
+
+/* Needs the lane's lock, and room. */
+static void publish(struct lane *lane, unsigned type, struct prefix *prefix, const void *rest,
+                    size_t size)
+{
+    uint64_t before = lane->head;
+    uint32_t header = record_header(type, prefix->size - RECORD_HEADER_BYTES + size);
+    memcpy(prefix->bytes, &header, sizeof header);
+    append(lane, prefix->bytes, prefix->size);
+    append(lane, rest, size);
+    atomic_store_explicit(&lane->ring->head, lane->head, memory_order_release);
+    /* The collector also looks by itself, so it is woken only for each eighth of the ring. */
+    if ((before ^ lane->head) >= lane->capacity / 8)
+        futex_signal(&channel.header->doorbell);
+}
+
+/* Makes room in the call ring and marks any gap before it, or else counts a drop. */
+static bool admit(size_t size, bool vital)
+{
+    if (!make_room(&channel.calls, 2 * sizeof(struct prefix) + size, vital)) {
+        channel.slot->unmarked_drops++;
+        return false;
+    }
+    uint64_t drops = atomic_load_explicit(&channel.slot->unmarked_drops, memory_order_relaxed);
+    if (drops) {
+        struct prefix gap;
+        set_prefix(&gap, &drops, 1);
+        publish(&channel.calls, RECORD_GAP, &gap, NULL, 0);
+        channel.slot->unmarked_drops = 0;
+    }
+    return true;
+}
+
+uint64_t channel_enter(unsigned function, const uint8_t *rest, size_t size, bool vital)
+{
+    uint64_t number = 0;
+    pthread_mutex_lock(&channel.calls.lock);
+    if (admit(size, vital)) {
+        struct prefix prefix;
+        number = atomic_fetch_add(&channel.header->last_call, 1) + 1;
+        set_prefix(&prefix, (uint64_t[]){function, number}, 2);
+        publish(&channel.calls, RECORD_ENTER, &prefix, rest, size);
+    }
+    pthread_mutex_unlock(&channel.calls.lock);
+    return number;
+}
+
+void channel_write(enum record_type type, const uint8_t *body, size_t size, bool vital)
+{
+    struct prefix prefix;
+    prefix.size = RECORD_HEADER_BYTES;
+    pthread_mutex_lock(&channel.calls.lock);
+    if (admit(size, vital))
+        publish(&channel.calls, type, &prefix, body, size);
+    pthread_mutex_unlock(&channel.calls.lock);
+}
+
+void channel_write_numbers(enum record_type type, const uint64_t *numbers, size_t count)
+{
+    uint8_t body[8 * RECORD_MAX_NUMBER_BYTES];
+    uint8_t *at = body;
+    for (size_t i = 0; i < count; i++)
+        at = put_number(at, numbers[i]);
+    channel_write(type, body, (size_t)(at - body), type == RECORD_FAULT);
+}
+
+/* Sends numbers and then up to two texts. */
+static bool send_message(enum message_type type, const uint64_t *numbers, size_t count,
+                         const char *first, const char *second)
+{
+    const char *texts[] = {first, second};
+    struct prefix prefix;
+    set_prefix(&prefix, numbers, count);
+    pthread_mutex_lock(&channel.bulk.lock);
+    uint8_t *at = channel.staging;
+    for (size_t i = 0; i < 2 && texts[i]; i++)
+        at = put_bytes(at, texts[i], strnlen(texts[i], CHUNK_BYTES / 4));
+    size_t size = (size_t)(at - channel.staging);
+    bool sent = make_room(&channel.bulk, prefix.size + size, true);
+    if (sent)
+        publish(&channel.bulk, type, &prefix, channel.staging, size);
+    pthread_mutex_unlock(&channel.bulk.lock);
+    return sent;
+}
+
+bool channel_send_part(uint64_t payload, uint64_t total, uint64_t offset, const void *bytes,
+                       size_t size)
+{
+    bool sent = true;
+    for (size_t done = 0; sent && done < size; done += CHUNK_BYTES) {
+        size_t piece = size - done < CHUNK_BYTES ? size - done : CHUNK_BYTES;
+        struct prefix prefix;
+        set_prefix(&prefix, (uint64_t[]){payload, total, offset + done}, 3);
+        pthread_mutex_lock(&channel.bulk.lock);
+        sent = make_room(&channel.bulk, prefix.size + piece, false) &&
+               peek_bulk(channel.staging, (const uint8_t *)bytes + done, piece);
+        if (sent)
+            publish(&channel.bulk, MESSAGE_PIECE, &prefix, channel.staging, piece);
+        pthread_mutex_unlock(&channel.bulk.lock);
+    }
+    return sent;
+}
+
+bool channel_send_module(uint64_t module, const void *image, size_t size)
+{
+    uint64_t payload = channel_new_payload();
+    return send_message(MESSAGE_MODULE, (uint64_t[]){module, payload}, 2, NULL, NULL) &&
+           channel_send(payload, image, size);
+}
+
+void channel_send_fact(const char *name, const char *value)
+{
+    send_message(MESSAGE_FACT, NULL, 0, name, value);
+}
+
+void channel_send_number(const char *name, uint64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%llu", (unsigned long long)value);
+    channel_send_fact(name, text);
+}
+
+void channel_send_device(uint64_t ordinal, uint64_t sm, uint64_t memory, const char *name,
+                         const char *uuid)
+{
+    send_message(MESSAGE_DEVICE, (uint64_t[]){ordinal, sm, memory}, 3, name, uuid);
+}
+
+const struct answer *channel_ask(enum message_type question, uint64_t module, const char *kernel)
+{
+    uint32_t number = ++channel.questions;
+    struct answer *answer = &channel.slot->answer;
+    if (!send_message(question, (uint64_t[]){number, module}, 2, kernel, NULL))
+        return NULL;
+    struct wait wait = {0};
+    for (uint32_t seen; (seen = answer->question) != number;) {
+        if (!keep_waiting(&wait, &answer->question, seen))
+            return NULL;
+    }
+    return answer;
+}

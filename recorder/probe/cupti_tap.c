@@ -1,0 +1,180 @@
+#include "recorder/probe/cupti_tap.h"
+
+#include <cupti_callbacks.h>
+#include <cupti_version.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "recorder/probe/channel.h"
+#include "recorder/probe/interpose.h"
+#include "recorder/probe/settings.h"
+#include "recorder/probe/stubs.h"
+
+enum tap_state {
+    NOT_STARTED,
+    LIVE,
+    ABSENT
+};
+
+static _Atomic enum tap_state state;
+
+bool cupti_tap_is_live(void)
+{
+    return state == LIVE;
+}
+
+void cupti_tap_cover_entry_point(struct capture *capture)
+{
+    if (state == LIVE)
+        return;
+    void *function = (void *)capture_word(capture, ROLE_ADDRESS);
+    Dl_info info;
+    bool exported =
+        function && dladdr(function, &info) && info.dli_saddr == function && info.dli_sname;
+    if (!exported || (state == NOT_STARTED && settings()->use_cupti)) {
+        if (function || !capture_has(capture, ROLE_ADDRESS))
+            calls_note_unseen(API_DRIVER);
+        return;
+    }
+    void **result = (void **)capture->words[capture->function->role_positions[ROLE_ADDRESS]];
+    *result = stub_to_hand_out(info.dli_sname, function);
+}
+
+static void on_api_call(const struct callback_table *table, CUpti_CallbackId id,
+                        const CUpti_CallbackData *data)
+{
+    int row = id < table->count ? table->functions[id] : API_UNLISTED;
+    if (row < 0)
+        return;
+    const struct api_function *function = &api_functions[row];
+    bool is_hook = function->flags & API_HOOK;
+    if (is_hook && function->flags & API_SILENT)
+        return;
+    struct sighting sighting = {
+        .function = function,
+        .arguments = is_hook ? NULL : data->functionParams,
+        .by_cupti = true,
+        .name = data->functionName ? data->functionName : "?",
+        .kernel = function->action == ACTION_LAUNCH ? data->symbolName : NULL,
+        .context = data->context,
+    };
+    struct frame *frame = calls_entered(function);
+    bool interposed = frame && !(frame->flags & CALL_BY_CUPTI);
+    if (data->callbackSite == CUPTI_API_ENTER) {
+        if (interposed && !frame->cupti_seen)
+            frame->cupti_seen = true;
+        else
+            call_enter(&sighting);
+    } else if (frame && !interposed) {
+        const uint32_t *status = data->functionReturnValue;
+        call_exit(frame, &sighting, status ? *status : 0);
+    }
+}
+
+static void on_callback(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                        const void *data)
+{
+    (void)user;
+    if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
+        on_api_call(&runtime_callbacks, id, data);
+    } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+        on_api_call(&driver_callbacks, id, data);
+    } else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
+        struct guard guard = guard_enter();
+        state = ABSENT;
+        if (channel_open())
+            channel_send_fact("cupti", "stopped after an error of its own");
+        guard_leave(guard);
+    }
+}
+
+static int copy_runtime_folder(struct dl_phdr_info *object, size_t size, void *folder)
+{
+    (void)size;
+    const char *name = strstr(object->dlpi_name, "/libcudart");
+    if (name)
+        snprintf(folder, PATH_MAX, "%.*s", (int)(name - object->dlpi_name), object->dlpi_name);
+    return name != NULL;
+}
+
+static void *open_in(const char *folder, const char *below, int mode)
+{
+    static const char *const names[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so"};
+    void *library = NULL;
+    for (size_t i = 0; folder && !library && i < sizeof names / sizeof *names; i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%s%s", folder, below, names[i]);
+        library = dlopen(path, RTLD_LAZY | mode);
+    }
+    return library;
+}
+
+/* The job's own copy comes first: two copies in one process may not get along. */
+static void *open_cupti(void)
+{
+    if (settings()->cupti_path[0])
+        return dlopen(settings()->cupti_path, RTLD_LAZY);
+    char beside_runtime[PATH_MAX];
+    const char *runtime =
+        dl_iterate_phdr(copy_runtime_folder, beside_runtime) ? beside_runtime : NULL;
+    const char *places[][2] = {
+        {runtime, "/"},
+        {runtime, "/../../cuda_cupti/lib/"},
+        {runtime, "/../extras/CUPTI/lib64/"},
+        {"", ""},
+        {getenv("CUDA_HOME"), "/extras/CUPTI/lib64/"},
+        {"/usr/local/cuda", "/extras/CUPTI/lib64/"},
+        {"/usr/local/cuda", "/lib64/"},
+    };
+    void *library = open_in("", "", RTLD_NOLOAD);
+    for (size_t i = 0; !library && i < sizeof places / sizeof *places; i++)
+        library = open_in(places[i][0], places[i][1], 0);
+    return library;
+}
+
+#define FIND(library, name) ((__typeof__(name) *)dlsym(library, #name))
+
+/* Gives the words for the trace. */
+static const char *subscribe(char *text, size_t size)
+{
+    if (!settings()->use_cupti)
+        return "switched off";
+    void *library = open_cupti();
+    if (!library || !FIND(library, cuptiSubscribe) || !FIND(library, cuptiEnableDomain))
+        return "not found";
+    CUpti_SubscriberHandle subscriber;
+    CUptiResult status = FIND(library, cuptiSubscribe)(&subscriber, on_callback, NULL);
+    if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        return "taken by another tool";
+    if (!status)
+        status = FIND(library, cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
+    if (!status)
+        status = FIND(library, cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
+    if (status) {
+        snprintf(text, size, "refused with status %d", (int)status);
+        return text;
+    }
+    /* Older releases lack this domain, and the tap works without it. */
+    FIND(library, cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_STATE);
+    uint32_t version;
+    if (FIND(library, cuptiGetVersion) && FIND(library, cuptiGetVersion)(&version) == CUPTI_SUCCESS)
+        channel_send_number("cupti_version", version);
+    state = LIVE;
+    return "live";
+}
+
+__attribute__((visibility("default"))) int InitializeInjection(void)
+{
+    struct guard guard = guard_enter();
+    enum tap_state fresh = NOT_STARTED;
+    if (atomic_compare_exchange_strong(&state, &fresh, ABSENT) && channel_open()) {
+        char text[64];
+        channel_send_fact("cupti", subscribe(text, sizeof text));
+        dlerror();
+    }
+    guard_leave(guard);
+    return 1;
+}

@@ -1,0 +1,102 @@
+#include "recorder/probe/facts.h"
+
+#include <stdio.h>
+
+#include "recorder/probe/channel.h"
+#include "recorder/probe/driver.h"
+#include "recorder/probe/interpose.h"
+#include "recorder/probe/progress.h"
+
+static struct noted {
+    atomic_bool libraries[API_LIBRARY_COUNT], driver, devices;
+} noted;
+
+static bool is_first(atomic_bool *flag)
+{
+    return !atomic_load_explicit(flag, memory_order_relaxed) && !atomic_exchange(flag, true);
+}
+
+/* Neither query starts a device or touches the job's last error. */
+static void note_library(enum api_library library, void *neighbour)
+{
+    if (library == API_CUDNN) {
+        size_t (*get_version)(void) = find_beside(neighbour, "cudnnGetVersion");
+        if (get_version)
+            channel_send_number("cudnn_version", get_version());
+    } else if (library == API_RUNTIME) {
+        int (*get_version)(int *) = find_beside(neighbour, "cudaRuntimeGetVersion");
+        int version;
+        if (get_version && get_version(&version) == 0)
+            channel_send_number("runtime_version", (uint64_t)version);
+    }
+}
+
+static void note_device(int ordinal)
+{
+    CUdevice device;
+    if (driver()->cuDeviceGet(&device, ordinal) != CUDA_SUCCESS)
+        return;
+    char name[256] = "";
+    char uuid_text[2 * sizeof(CUuuid) + 1] = "";
+    CUuuid uuid;
+    int major = 0;
+    int minor = 0;
+    size_t memory = 0;
+    driver()->cuDeviceGetName(name, sizeof name - 1, device);
+    driver()->cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    driver()->cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    driver()->cuDeviceTotalMem(&memory, device);
+    if (driver()->cuDeviceGetUuid(&uuid, device) == CUDA_SUCCESS) {
+        for (size_t i = 0; i < sizeof uuid; i++)
+            snprintf(uuid_text + 2 * i, 3, "%02x", (unsigned char)uuid.bytes[i]);
+    }
+    channel_send_device((uint64_t)ordinal, (uint64_t)major * 10 + (uint64_t)minor, memory, name,
+                        uuid_text);
+}
+
+/* Before the job has started the driver, the count is refused and is asked for again later. */
+static void note_driver(void *unused)
+{
+    (void)unused;
+    int number;
+    if (is_first(&noted.driver) && driver()->cuDriverGetVersion(&number) == CUDA_SUCCESS)
+        channel_send_number("driver_version", (uint64_t)number);
+    if (driver()->cuDeviceGetCount(&number) != CUDA_SUCCESS || !is_first(&noted.devices))
+        return;
+    for (int i = 0; i < number; i++)
+        note_device(i);
+}
+
+static void note_free_memory(void)
+{
+    size_t free_bytes;
+    size_t total_bytes;
+    if (driver()->cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS)
+        channel_send_number("free_bytes_at_failure", free_bytes);
+}
+
+void facts_on_exit(const struct capture *capture)
+{
+    const struct api_function *function = capture->function;
+    const struct sighting *sighting = capture->sighting;
+    if (sighting->target && is_first(&noted.libraries[function->library]))
+        note_library(function->library, sighting->target);
+    if (function->library == API_CUDNN && !(function->flags & API_DEVICE))
+        return;
+
+    if (!noted.devices && driver()) {
+        if (!sighting->by_cupti)
+            note_driver(NULL);
+        else if (driver_run_aside(note_driver, NULL) == ASIDE_TIMED_OUT)
+            noted.devices = true;
+    }
+    bool takes_memory = function->action == ACTION_ALLOCATE || function->library == API_CUDNN;
+    if (takes_memory && !capture->succeeded && !sighting->by_cupti && driver() &&
+        !progress_is_capturing())
+        note_free_memory();
+}
+
+void facts_forget_after_fork(void)
+{
+    noted = (struct noted){0};
+}

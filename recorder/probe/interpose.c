@@ -1,0 +1,149 @@
+#include "recorder/probe/interpose.h"
+
+#include <dlfcn.h>
+#include <driver_types.h>
+#include <errno.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+
+#include "recorder/probe/calls.h"
+#include "recorder/probe/settings.h"
+#include "recorder/probe/stubs.h"
+
+/* The handle is never closed, so that a stub's target cannot be unloaded under it. */
+static void *pin_library_of(void *address)
+{
+    Dl_info info;
+    return dladdr(address, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
+void *find_beside(void *neighbour, const char *symbol)
+{
+    void *library = pin_library_of(neighbour);
+    void *found = library ? dlsym(library, symbol) : NULL;
+    if (library)
+        dlclose(library);
+    dlerror();
+    return found;
+}
+
+static void *look_up(void *library, const char *symbol, const char *version)
+{
+    return version ? dlvsym(library, symbol, version) : dlsym(library, symbol);
+}
+
+struct nth_object {
+    size_t remaining;
+    char path[PATH_MAX];
+};
+
+static int copy_nth_path(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    struct nth_object *nth = context;
+    if (nth->remaining--)
+        return 0;
+    snprintf(nth->path, sizeof nth->path, "%s", object->dlpi_name);
+    return 1;
+}
+
+/* RTLD_NEXT misses a library that a plug-in loaded for itself. */
+static void *search_loaded_objects(const char *symbol, const char *version)
+{
+    struct nth_object nth;
+    void *found = NULL;
+    for (size_t i = 1; !found; i++) {
+        nth.remaining = i;
+        if (!dl_iterate_phdr(copy_nth_path, &nth))
+            break;
+        /* Opening any other object could run its constructors early. */
+        void *library = strstr(nth.path, "libcu") && !strstr(nth.path, "libculprit")
+                            ? dlopen(nth.path, RTLD_LAZY | RTLD_NOLOAD)
+                            : NULL;
+        if (library) {
+            found = look_up(library, symbol, version);
+            dlclose(library);
+        }
+    }
+    return found;
+}
+
+static void *bind_stub(size_t stub)
+{
+    const struct api_function *function = &api_functions[stub / STUBS_PER_FUNCTION];
+    const char *version = stub_versions[function->library][stub % STUBS_PER_FUNCTION];
+    struct guard guard = guard_enter();
+    /* Another interposer after this one has no versions, and only dlsym finds it. */
+    void *target = dlsym(RTLD_NEXT, function->symbol);
+    Dl_info info;
+    if (!target || (version && dladdr(target, &info) && strstr(info.dli_fname, "libcud"))) {
+        void *exact = look_up(RTLD_NEXT, function->symbol, version);
+        exact = exact ? exact : search_loaded_objects(function->symbol, version);
+        target = exact ? exact : target;
+    }
+    if (!target && version)
+        target = search_loaded_objects(function->symbol, NULL);
+    if (target)
+        pin_library_of(target);
+    dlerror();
+    guard_leave(guard);
+    stub_targets[stub] = target;
+    return target;
+}
+
+static uint64_t call_through(size_t stub, const struct api_frame *frame)
+{
+    const struct api_function *function = &api_functions[stub / STUBS_PER_FUNCTION];
+    void *target = stub_targets[stub];
+    if (!target && !(target = bind_stub(stub)))
+        return cudaErrorSharedObjectSymbolNotFound;
+    if (function->library != API_CUDNN && !settings()->interpose_cuda)
+        return api_invoke(target, frame);
+
+    struct sighting sighting = {.function = function, .arguments = frame->slots, .target = target};
+    struct frame *entered = call_enter(&sighting);
+    uint64_t result = api_invoke(target, frame);
+    if (entered)
+        call_exit(entered, &sighting, result);
+    return result;
+}
+
+#define EIGHT_SLOTS(s)                                                                             \
+    uint64_t s##0, uint64_t s##1, uint64_t s##2, uint64_t s##3, uint64_t s##4, uint64_t s##5,      \
+        uint64_t s##6, uint64_t s##7
+#define EIGHT(s) s##0, s##1, s##2, s##3, s##4, s##5, s##6, s##7
+
+/* Every stub jumps here, with the caller's arguments still in place. */
+__attribute__((used)) uint64_t probe_enter_stub(EIGHT_SLOTS(a), EIGHT_SLOTS(b), EIGHT_SLOTS(c),
+                                                EIGHT_SLOTS(d), EIGHT_SLOTS(e), double r0,
+                                                double r1, double r2, double r3, double r4,
+                                                double r5, double r6, double stub_bits)
+{
+    struct api_frame frame = {{EIGHT(a), EIGHT(b), EIGHT(c), EIGHT(d), EIGHT(e)},
+                              {r0, r1, r2, r3, r4, r5, r6}};
+    uint64_t stub;
+    memcpy(&stub, &stub_bits, sizeof stub);
+    return call_through(stub, &frame);
+}
+
+void *stub_to_hand_out(const char *symbol, void *address)
+{
+    const struct api_function *function = api_find(symbol);
+    if (!function || !address)
+        return address;
+    size_t first = (size_t)(function - api_functions) * STUBS_PER_FUNCTION;
+    for (size_t stub = first + STUBS_BY_LINKING; stub < first + STUBS_PER_FUNCTION; stub++) {
+        void *taken = NULL;
+        if (atomic_compare_exchange_strong(&stub_targets[stub], &taken, address) ||
+            taken == address)
+            return (void *)(probe_stubs + stub * STUB_BYTES);
+    }
+    calls_note_unseen(function->library);
+    return address;
+}
+
+void *probe_filter_dlsym(const char *symbol, void *address)
+{
+    return guard_is_held() ? address : stub_to_hand_out(symbol, address);
+}

@@ -1,0 +1,14 @@
+/* The tap that stands between the job and a library's exported functions. */
+#pragma once
+
+/* A stub for the function at `address`, or `address` itself when there is none. */
+void *stub_to_hand_out(const char *symbol, void *address);
+
+/*
+ * The same for a result of dlsym, unless the probe itself is looking. This is the probe's ELF
+ * entry point, which is how the audit library finds it.
+ */
+void *probe_filter_dlsym(const char *symbol, void *address);
+
+/* Another function of the library that holds `neighbour`, or NULL. */
+void *find_beside(void *neighbour, const char *symbol);

@@ -1,0 +1,17 @@
+/* Reads the job's memory through pointers that may be wrong, and never faults. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* For arguments. Remembers readable pages, so a repeated read costs no system call. */
+bool peek(void *to, const void *from, size_t size);
+
+/* For memory that may have been unmapped since it was last seen. */
+bool peek_bulk(void *to, const void *from, size_t size);
+
+/* The length of a string, or `limit` if that is less; -1 when it runs into unreadable memory. */
+long peek_length(const char *text, size_t limit);
+
+/* A copy for the caller to free, or NULL. */
+char *peek_string(const char *text);

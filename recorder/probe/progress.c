@@ -1,0 +1,144 @@
+#include "recorder/probe/progress.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include "recorder/probe/allocations.h"
+#include "recorder/probe/channel.h"
+
+enum {
+    PAGE_BYTES = 64 << 10,
+    MARKS = 1024, /* streams that share one only hide each other's progress */
+};
+
+static struct progress {
+    _Atomic(_Atomic uint32_t *) marks; /* the low half of the last call that a stream finished */
+    atomic_int captures;
+    atomic_bool fault_reported;
+    /* The last call that may write to pinned memory, and the last one known to have finished. */
+    _Atomic uint64_t last_host_writer, waited_until;
+} progress;
+
+bool progress_is_capturing(void)
+{
+    return atomic_load_explicit(&progress.captures, memory_order_relaxed) > 0;
+}
+
+bool progress_may_use(CUstream stream)
+{
+    CUstreamCaptureStatus status;
+    return !progress_is_capturing() && driver() &&
+           driver()->cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool progress_host_memory_may_change(void)
+{
+    return progress.last_host_writer > progress.waited_until;
+}
+
+/* Done after an allocation, which may wait for the device already; a launch must not. */
+static void register_marks(void)
+{
+    CUdeviceptr address;
+    if (!driver() || progress_is_capturing())
+        return;
+    if (!progress.marks) {
+        void *page =
+            mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        _Atomic uint32_t *none = NULL;
+        if (page == MAP_FAILED)
+            return;
+        if (!atomic_compare_exchange_strong(&progress.marks, &none, page))
+            munmap(page, PAGE_BYTES);
+    }
+    void *page = (void *)progress.marks;
+    if (driver()->cuMemHostGetDevicePointer(&address, page, 0) != CUDA_SUCCESS)
+        driver()->cuMemHostRegister(page, PAGE_BYTES,
+                                    CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+}
+
+static void mark_stream(const struct capture *capture)
+{
+    CUstream stream = driver_stream_of(capture);
+    void *page = (void *)progress.marks;
+    CUdeviceptr address;
+    /* Asked each time: a reset drops the registration, and a write would then ruin the job. */
+    if (!page || !progress_may_use(stream) ||
+        driver()->cuMemHostGetDevicePointer(&address, page, 0) != CUDA_SUCCESS)
+        return;
+    uint64_t key = stream == CU_STREAM_PER_THREAD ? (uint64_t)pthread_self() : (uintptr_t)stream;
+    uint64_t index = (key * 0x9e3779b97f4a7c15U >> 32) % MARKS;
+    driver()->cuStreamWriteValue32(stream, address + index * sizeof(uint32_t),
+                                   (uint32_t)capture->frame->number, 0);
+}
+
+void progress_report_fault(uint64_t call, CUresult status)
+{
+    if (atomic_exchange(&progress.fault_reported, true))
+        return;
+    channel_write_numbers(RECORD_FAULT, (uint64_t[]){call, status}, 2);
+    uint64_t latest = channel_last_call();
+    for (size_t i = 0; progress.marks && i < MARKS; i++) {
+        uint32_t low = progress.marks[i];
+        uint64_t finished = latest - (uint32_t)((uint32_t)latest - low);
+        if (low)
+            channel_write_numbers(RECORD_FINISHED, &finished, 1);
+    }
+}
+
+static void look_for_fault(const struct capture *capture)
+{
+    CUresult status = (CUresult)capture->result;
+    /* cuDNN does not pass on the device's error. The query neither waits nor clears it. */
+    if (capture->function->library == API_CUDNN) {
+        bool uses_device = capture->function->flags & API_DEVICE ||
+                           capture->function->action == ACTION_UNSUPPORTED;
+        if (!uses_device || progress_is_capturing() || !driver())
+            return;
+        status = driver()->cuStreamQuery(CU_STREAM_LEGACY);
+    }
+    if (api_is_sticky(status))
+        progress_report_fault(capture->frame->number, status);
+}
+
+void progress_on_enter(struct capture *capture)
+{
+    const struct api_function *function = capture->function;
+    if (capture->frame->flags & CALL_INNER)
+        return;
+    if (function->action == ACTION_BEGIN_CAPTURE)
+        progress.captures++;
+    else if (function->action == ACTION_HOST_FUNCTION || function->action == ACTION_UNSUPPORTED ||
+             (function->action == ACTION_COPY && function->flags & API_ASYNC &&
+              allocations_kind_at(capture_word(capture, ROLE_TO)) >= REGION_PINNED))
+        progress.last_host_writer = capture->frame->number;
+}
+
+void progress_on_exit(struct capture *capture)
+{
+    enum api_action action = capture->function->action;
+    bool interposed = !capture->sighting->by_cupti;
+    if (action == ACTION_BEGIN_CAPTURE && !capture->succeeded)
+        progress.captures--;
+    /* A capture also ends with an error, when it was invalidated. */
+    if (action == ACTION_END_CAPTURE && progress_is_capturing() &&
+        (capture->succeeded || capture->result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+         capture->result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED))
+        progress.captures--;
+
+    if (!capture->succeeded)
+        look_for_fault(capture);
+    else if (action == ACTION_ALLOCATE && interposed)
+        register_marks();
+    else if (runs_kernels(capture->function) && interposed && capture->frame->number)
+        mark_stream(capture);
+    else if (action == ACTION_FINISH && !capture_has(capture, ROLE_STREAM) &&
+             !capture_has(capture, ROLE_EVENT))
+        progress.waited_until = capture->frame->number;
+}
+
+void progress_forget_after_fork(void)
+{
+    progress = (struct progress){0};
+}

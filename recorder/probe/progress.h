@@ -1,0 +1,29 @@
+/*
+ * Follows how far the device has got. After each launch the stream writes the call's number to a
+ * page of the probe's, which can still be read after a fault has ruined the context.
+ */
+#pragma once
+
+#include "recorder/probe/driver.h"
+
+void progress_on_enter(struct capture *capture);
+void progress_on_exit(struct capture *capture);
+
+/* Whether a call gives the device something to run. */
+static inline bool runs_kernels(const struct api_function *function)
+{
+    return function->action == ACTION_LAUNCH || function->flags & API_WORK;
+}
+
+bool progress_is_capturing(void);
+
+/* Whether the probe may queue work of its own on a stream. Not for use inside a callback. */
+bool progress_may_use(CUstream stream);
+
+/* Whether work that has not been waited for may write to pinned memory. */
+bool progress_host_memory_may_change(void);
+
+/* Records that the context was found ruined after that call. */
+void progress_report_fault(uint64_t call, CUresult status);
+
+void progress_forget_after_fork(void);

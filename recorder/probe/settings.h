@@ -1,0 +1,15 @@
+/* What `record` asked for. Read once, since a job may clear its environment later. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct settings {
+    char session[192];
+    char cupti_path[4096];
+    bool use_cupti;
+    bool interpose_cuda;  /* cuDNN is always interposed */
+    uint64_t patience_ns; /* the longest wait for a collector that is not getting on */
+};
+
+const struct settings *settings(void);

@@ -1,0 +1,140 @@
+#include "recorder/probe/snapshots.h"
+
+#include <stdlib.h>
+
+#include "recorder/probe/allocations.h"
+#include "recorder/probe/channel.h"
+#include "recorder/probe/progress.h"
+
+enum {
+    READ_BYTES = 16 * CHUNK_BYTES,
+    MAX_TIMEOUTS = 3,
+};
+
+struct request {
+    CUcontext context;
+    uint64_t call;
+    bool is_input;  /* the memory that the host can write, before the launch */
+    uint64_t begun; /* the count of writing calls, when the request was made */
+    bool may_race;
+};
+
+static struct snapshots {
+    /* Calls that may write memory: how many are in progress, and how many ever began. */
+    _Atomic uint64_t writing, begun;
+    atomic_uint timeouts, missed;
+} snapshots;
+
+static bool may_write(const struct api_function *function)
+{
+    return runs_kernels(function) || function->action == ACTION_COPY ||
+           function->action == ACTION_FILL || function->action == ACTION_RELEASE ||
+           function->action == ACTION_UNSUPPORTED || function->action == ACTION_BEGIN_CAPTURE;
+}
+
+static bool is_wanted(const struct region *region, bool is_input, CUcontext context)
+{
+    return is_input ? region->kind != REGION_DEVICE
+                    : region->kind == REGION_DEVICE && region->context == context;
+}
+
+static bool send_region(const struct region *region, uint64_t payload, uint8_t *buffer)
+{
+    bool sent = true;
+    for (uint64_t done = 0; sent && done < region->size; done += READ_BYTES) {
+        size_t size = region->size - done < READ_BYTES ? region->size - done : READ_BYTES;
+        sent = driver_aside_continues();
+        if (sent && region->kind == REGION_PINNED)
+            sent =
+                channel_send_part(payload, region->size, done, (void *)(region->base + done), size);
+        else if (sent)
+            sent = driver()->cuMemcpyDtoH(buffer, region->base + done, size) == CUDA_SUCCESS &&
+                   channel_send_part(payload, region->size, done, buffer, size);
+    }
+    return sent;
+}
+
+static void take_snapshot(void *argument)
+{
+    struct request *request = argument;
+    CUresult status = driver()->cuCtxSetCurrent(request->context);
+    if (status == CUDA_SUCCESS)
+        status = driver()->cuCtxSynchronize();
+    if (api_is_sticky(status) && driver_aside_continues())
+        progress_report_fault(request->call, status);
+    if (status == CUDA_SUCCESS && !request->is_input)
+        channel_write_numbers(RECORD_FINISHED, &request->call, 1);
+
+    uint8_t *buffer = status == CUDA_SUCCESS && !request->may_race ? malloc(READ_BYTES) : NULL;
+    struct region region = {0};
+    while (buffer && allocations_next(region.base + 1, &region)) {
+        if (!is_wanted(&region, request->is_input, request->context))
+            continue;
+        uint64_t payload = channel_new_payload();
+        bool sent = send_region(&region, payload, buffer);
+        /* Once another thread has queued work, the bytes belong to no one moment. */
+        if (!driver_aside_continues() || snapshots.begun != request->begun)
+            break;
+        uint64_t record[] = {request->call, request->is_input, region.base, region.size, payload};
+        if (sent)
+            channel_write_numbers(RECORD_MEMORY, record, 5);
+    }
+    driver()->cuCtxSetCurrent(NULL);
+    free(buffer);
+    free(request);
+}
+
+static void request_snapshot(const struct capture *capture, bool is_input)
+{
+    CUcontext context = driver_context_of(capture);
+    if (!context || !driver() || !capture->frame->number || progress_is_capturing() ||
+        capture->frame->flags & CALL_DELEGATED || snapshots.timeouts >= MAX_TIMEOUTS)
+        return;
+    struct request *request = malloc(sizeof *request);
+    if (!request)
+        return;
+    *request = (struct request){context, capture->frame->number, is_input, snapshots.begun, false};
+    request->may_race = snapshots.writing > 1;
+    enum aside_outcome outcome = driver_run_aside(take_snapshot, request);
+    if (outcome == ASIDE_REFUSED)
+        free(request);
+    if (outcome != ASIDE_DONE)
+        channel_send_number("snapshots_missed", ++snapshots.missed);
+    /* A long kernel is no reason to stop; a callback that blocks the driver will do so again. */
+    if (outcome == ASIDE_TIMED_OUT && capture->sighting->by_cupti)
+        snapshots.timeouts = MAX_TIMEOUTS;
+    else if (outcome == ASIDE_TIMED_OUT)
+        snapshots.timeouts++;
+}
+
+void snapshots_on_enter(struct capture *capture)
+{
+    if (!may_write(capture->function) || !channel_is_exact() ||
+        capture->frame->flags & (CALL_INNER | CALL_DELEGATED))
+        return;
+    capture->frame->counted = true;
+    snapshots.writing++;
+    snapshots.begun++;
+    struct region region = {0};
+    bool any_input = false;
+    while (runs_kernels(capture->function) && !any_input &&
+           allocations_next(region.base + 1, &region))
+        any_input = is_wanted(&region, true, NULL);
+    if (any_input)
+        request_snapshot(capture, true);
+}
+
+void snapshots_on_exit(struct capture *capture)
+{
+    if (!capture->frame->counted)
+        return;
+    if (capture->succeeded &&
+        (runs_kernels(capture->function) || capture->function->action == ACTION_UNSUPPORTED))
+        request_snapshot(capture, false);
+    snapshots.writing--;
+}
+
+void snapshots_forget_after_fork(void)
+{
+    snapshots = (struct snapshots){0};
+}

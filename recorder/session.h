@@ -1,0 +1,114 @@
+/*
+ * The memory that the collector shares with every process of a job. It is one anonymous file,
+ * which the processes open through /proc, so nothing is left behind however the job ends.
+ */
+#pragma once
+
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "schema/image/image.h"
+#include "schema/record.h"
+
+/* Each holds "PATH NAME": where to open the file, and what that link must point to. */
+#define SESSION_VARIABLE "CULPRIT_SESSION"
+#define LOADS_VARIABLE "CULPRIT_LOADS"
+
+#define TAPS_VARIABLE "CULPRIT_TAPS"   /* cupti or interpose, to use only one */
+#define CUPTI_VARIABLE "CULPRIT_CUPTI" /* the CUPTI library to load */
+#define PATIENCE_VARIABLE "CULPRIT_PATIENCE_MS"
+
+enum {
+    SESSION_LAYOUT = 1,
+    SESSION_SLOTS = 256, /* processes that record at one time */
+    SESSION_ALIGNMENT = 64 << 10,
+    CALL_RING_BYTES = 4 << 20,
+    BULK_RING_BYTES = 16 << 20,
+};
+
+/* The records of the bulk ring. The collector acts on them; they are not stored as they are. */
+enum message_type {
+    MESSAGE_PIECE = 1,      /* payload, its size, this piece's offset, the bytes */
+    MESSAGE_MODULE = 2,     /* module, the payload that is about to follow */
+    MESSAGE_FACT = 3,       /* name, value */
+    MESSAGE_DEVICE = 4,     /* ordinal, sm, memory, name, UUID */
+    MESSAGE_ASK_LAYOUT = 5, /* question, module, kernel */
+    MESSAGE_ASK_IMAGE = 6,  /* question, 0, kernel */
+};
+
+/* Counts of bytes ever written and read. The head moves only past whole records. */
+struct ring {
+    _Alignas(64) _Atomic uint64_t head;
+    _Alignas(64) _Atomic uint64_t tail;
+    _Atomic uint32_t drains; /* a futex for a writer that waits for room */
+};
+
+struct answer {
+    _Atomic uint32_t question; /* a futex, set last */
+    uint32_t found;
+    uint64_t address; /* of a fat binary in the job's program, as linked */
+    uint32_t count;
+    struct kernel_parameter parameters[IMAGE_MAX_PARAMETERS];
+};
+
+struct slot {
+    _Atomic uint32_t ready;
+    int32_t parent_pid;
+    _Atomic uint64_t unmarked_drops; /* records lost since the last gap record */
+    char program[4096];
+    struct ring calls, bulk;
+    struct answer answer;
+    _Alignas(SESSION_ALIGNMENT) uint8_t call_bytes[CALL_RING_BYTES];
+    uint8_t bulk_bytes[BULK_RING_BYTES];
+};
+
+struct session_header {
+    _Alignas(SESSION_ALIGNMENT) uint32_t layout;
+    uint32_t exact;
+    uint64_t start_ns;
+    _Atomic uint32_t closed;
+    _Atomic uint32_t turned_away;            /* processes that found no free slot */
+    _Atomic int32_t owners[SESSION_SLOTS];   /* pids; 0 for a free slot */
+    _Alignas(64) _Atomic uint32_t doorbell;  /* a futex that wakes the collector */
+    _Alignas(64) _Atomic uint32_t heartbeat; /* moves whenever the collector gets on */
+    _Alignas(64) _Atomic uint64_t last_call, last_payload;
+};
+
+struct session {
+    struct session_header header;
+    struct slot slots[SESSION_SLOTS];
+};
+
+_Static_assert(ATOMIC_LONG_LOCK_FREE == 2, "the atomics must work between processes");
+_Static_assert(sizeof(struct session_header) == SESSION_ALIGNMENT, "it is mapped alone");
+_Static_assert(sizeof(struct slot) % SESSION_ALIGNMENT == 0, "each slot is mapped alone");
+_Static_assert(sizeof(struct ring) == 128, "the head and the tail have a cache line each");
+
+static inline uint64_t monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Not a cancellation point, unlike the sleeps of libc. */
+static inline void futex_wait(_Atomic uint32_t *word, uint32_t seen, long milliseconds)
+{
+    struct timespec limit = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+    syscall(SYS_futex, word, FUTEX_WAIT, seen, &limit, NULL, 0);
+}
+
+static inline void futex_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+static inline void futex_signal(_Atomic uint32_t *word)
+{
+    atomic_fetch_add(word, 1);
+    futex_wake(word);
+}

@@ -1,0 +1,74 @@
+#include "schema/api/api.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *const api_library_names[API_LIBRARY_COUNT] = {"runtime", "driver", "cudnn"};
+
+const char *const api_kind_names[KIND_END] = {
+    "int", "uint", "real", "pointer", "enum", "handle", "string", "dim3", "bytes", "payload",
+};
+
+static int compare_symbol(const void *symbol, const void *function)
+{
+    return strcmp(symbol, ((const struct api_function *)function)->symbol);
+}
+
+const struct api_function *api_find(const char *symbol)
+{
+    return bsearch(symbol, api_functions, api_function_count, sizeof *api_functions,
+                   compare_symbol);
+}
+
+const char *api_shown_name(const struct api_function *function)
+{
+    return function->symbol + (function->flags & API_HOOK ? strlen("__") : 0);
+}
+
+uint64_t api_invoke(void *function, const struct api_frame *frame)
+{
+#define EIGHT_TYPES uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t
+#define EIGHT(s) (s)[0], (s)[1], (s)[2], (s)[3], (s)[4], (s)[5], (s)[6], (s)[7]
+    typedef uint64_t (*any_function)(EIGHT_TYPES, EIGHT_TYPES, EIGHT_TYPES, EIGHT_TYPES,
+                                     EIGHT_TYPES, double, double, double, double, double, double,
+                                     double);
+    const uint64_t *s = frame->slots;
+    const double *r = frame->reals;
+    return ((any_function)function)(EIGHT(s), EIGHT(s + 8), EIGHT(s + 16), EIGHT(s + 24),
+                                    EIGHT(s + 32), r[0], r[1], r[2], r[3], r[4], r[5], r[6]);
+}
+
+uint64_t api_read_word(const void *value, enum api_kind kind, unsigned width)
+{
+    uint64_t word = 0;
+    if (width == sizeof word) {
+        memcpy(&word, value, sizeof word);
+    } else if (kind == KIND_REAL) {
+        float narrow;
+        memcpy(&narrow, value, sizeof narrow);
+        double wide = narrow;
+        memcpy(&word, &wide, sizeof word);
+    } else if (kind == KIND_INT || kind == KIND_ENUM) {
+        int32_t narrow;
+        memcpy(&narrow, value, sizeof narrow);
+        word = (uint64_t)(int64_t)narrow;
+    } else {
+        memcpy(&word, value, width);
+    }
+    return word;
+}
+
+bool api_is_sticky(int64_t status)
+{
+    return status == 214 || status == 226 || status == 700 || status == 702 || status == 710 ||
+           (status >= 714 && status <= 719) || status == 721 || status == 911;
+}
+
+bool api_is_failure(const struct api_function *function, int64_t status)
+{
+    enum {
+        NOT_READY = 600
+    };
+    return status != 0 && !(function->flags & API_VALUE) &&
+           (function->library == API_CUDNN || status != NOT_READY);
+}

@@ -1,0 +1,207 @@
+/* The API tables as C data, generated from the .api files beside this header. Needs only libc. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    API_MAX_ARGUMENTS = 40,
+    API_FRAME_SLOTS = 40,
+    API_FRAME_REALS = 7,
+    API_MAX_ARRAY = 16, /* elements kept of a host array; cuDNN reads at most 8 */
+};
+
+enum api_library {
+    API_RUNTIME,
+    API_DRIVER,
+    API_CUDNN,
+    API_LIBRARY_COUNT,
+};
+
+/* What a call does. Calls with one action differ only in where their arguments stand. */
+enum api_action {
+    ACTION_UNSUPPORTED, /* known by name only, and may do anything */
+    ACTION_PASSIVE,     /* known by name only, and changes nothing that replay models */
+    ACTION_QUERY,
+    ACTION_ENTRY_POINT,
+    ACTION_SELECT_DEVICE,
+    ACTION_MAKE_CONTEXT,
+    ACTION_SELECT_CONTEXT,
+    ACTION_POP_CONTEXT,
+    ACTION_RESET,
+    ACTION_ALLOCATE,
+    ACTION_MAP_HOST,
+    ACTION_RELEASE,
+    ACTION_COPY,
+    ACTION_FILL,
+    ACTION_LOAD,
+    ACTION_UNLOAD,
+    ACTION_FIND_KERNEL,
+    ACTION_NAME_VARIABLE,
+    ACTION_ALIAS,
+    ACTION_LOCATE,
+    ACTION_LAUNCH,
+    ACTION_MAKE_STREAM,
+    ACTION_DROP_STREAM,
+    ACTION_MAKE_EVENT,
+    ACTION_DROP_EVENT,
+    ACTION_RECORD_EVENT,
+    ACTION_WAIT_EVENT,
+    ACTION_FINISH, /* on success, a stream, an event or the device has finished its work */
+    ACTION_HOST_FUNCTION,
+    ACTION_BEGIN_CAPTURE,
+    ACTION_END_CAPTURE,
+    ACTION_LIBRARY,
+    ACTION_COUNT,
+};
+
+enum api_flag {
+    API_PER_THREAD = 1 << 0, /* stream 0 is the thread's own */
+    API_ASYNC = 1 << 1,
+    API_PINNED = 1 << 2,
+    API_MANAGED = 1 << 3,
+    API_FROM_HOST = 1 << 4,
+    API_FROM_DEVICE = 1 << 5,
+    API_TO_HOST = 1 << 6,
+    API_PUSH = 1 << 7,
+    API_ECHO = 1 << 8,    /* its status repeats an earlier call's */
+    API_HOOK = 1 << 9,    /* emitted by nvcc */
+    API_SILENT = 1 << 10, /* only keeps the probe's tables; leaves no record */
+    API_VALUE = 1 << 11,  /* returns a value, not a status */
+    API_DEVICE = 1 << 12, /* a library call that needs a device */
+    API_WORK = 1 << 13,   /* a library call that queues work */
+    API_ADVICE = 1 << 14, /* its results may rightly differ between cards and versions */
+    API_BINDS_STREAM = 1 << 15,
+    API_BY_NAME = 1 << 16, /* has no row, so its arguments are unknown */
+};
+
+/* What an argument means to its call's action. */
+enum api_role {
+    ROLE_NONE,
+    ROLE_NEW,  /* a handle that the call makes */
+    ROLE_GONE, /* a handle that it destroys */
+    ROLE_HANDLE,
+    ROLE_DEVICE,
+    ROLE_CONTEXT,
+    ROLE_STREAM,
+    ROLE_EVENT,
+    ROLE_FLAGS,
+    ROLE_ADDRESS,
+    ROLE_BYTES,
+    ROLE_COUNT, /* of elements as wide as the ROLE_VALUE argument */
+    ROLE_TO,
+    ROLE_FROM,
+    ROLE_DIRECTION,
+    ROLE_VALUE,
+    ROLE_DATA,
+    ROLE_SYMBOL,
+    ROLE_OFFSET,
+    ROLE_IMAGE,
+    ROLE_MODULE,
+    ROLE_MODULE_ID,
+    ROLE_NAME,
+    ROLE_FUNCTION,
+    ROLE_GRID,
+    ROLE_BLOCK,
+    ROLE_DIMENSIONS,
+    ROLE_SHARED,
+    ROLE_CONFIG,
+    ROLE_ATTRIBUTES,
+    ROLE_PARAMETERS,
+    ROLE_EXTRA,
+    ROLE_PACKED,
+    ROLE_ELEMENT,
+    ROLE_END,
+};
+
+enum api_kind {
+    KIND_INT,
+    KIND_UINT,
+    KIND_REAL,
+    KIND_POINTER,
+    KIND_ENUM,
+    KIND_HANDLE,
+    KIND_STRING,
+    KIND_DIM3,
+    KIND_BYTES,
+    KIND_PAYLOAD,
+    KIND_END,
+};
+
+/* How an argument depends on another one. */
+enum api_link {
+    LINK_NONE,
+    LINK_ARRAY,  /* a host array, and the other is its length */
+    LINK_SCALAR, /* a host scalar, typed by the other's descriptor */
+    LINK_READS,  /* device memory, and the other is its descriptor or its size */
+    LINK_WRITES,
+};
+
+struct api_argument {
+    const char *name;
+    const char *detail;  /* an enum's type or a handle's class; else empty */
+    uint8_t kind, width; /* of what it points to, for outputs and arrays */
+    uint8_t role, link;
+    uint8_t linked, limit; /* positions; `limit` is a second bound on an array's length */
+    bool is_output;
+    uint8_t passed_width; /* as the C function takes it */
+    uint8_t offset;       /* in CUPTI's parameter struct */
+    uint8_t slot;         /* its first, in an api_frame */
+};
+
+struct api_function {
+    const char *symbol;
+    uint8_t library, action;
+    uint8_t parameter_count;
+    uint8_t argument_count; /* the parameters, then the probe's extras */
+    uint32_t flags;
+    const struct api_argument *arguments;
+    const int8_t *role_positions; /* by role; -1 where there is none */
+};
+
+struct api_constant {
+    const char *type;
+    int value;
+    const char *name;
+};
+
+/* Sorted by symbol. The first, with an empty symbol, stands for calls newer than the tables. */
+extern const struct api_function api_functions[];
+extern const unsigned api_function_count;
+enum {
+    API_UNLISTED = 0
+};
+
+extern const struct api_constant api_constants[];
+extern const unsigned api_constant_count;
+
+extern const char *const api_library_names[API_LIBRARY_COUNT];
+extern const char *const api_kind_names[KIND_END];
+
+const struct api_function *api_find(const char *symbol);
+
+/* The symbol as people know it: nvcc's hook for <<<>>> is a cudaLaunchKernel. */
+const char *api_shown_name(const struct api_function *function);
+
+/*
+ * A call's arguments as the machine passes them. On x86-64 and AArch64, integers, pointers and
+ * small structs fill one sequence of 64-bit slots and floats another, and a function ignores what
+ * it does not take. So one frame can carry a call of any signature.
+ */
+struct api_frame {
+    uint64_t slots[API_FRAME_SLOTS];
+    double reals[API_FRAME_REALS];
+};
+
+/* Gives what the function returned; a status is in the low 32 bits. */
+uint64_t api_invoke(void *function, const struct api_frame *frame);
+
+/* Reads `width` bytes as the word that stands for such a value in a trace. */
+uint64_t api_read_word(const void *value, enum api_kind kind, unsigned width);
+
+/* Whether a runtime or driver status has ruined the context for good. */
+bool api_is_sticky(int64_t status);
+
+/* Whether a status reports a failure; "not ready" does not. */
+bool api_is_failure(const struct api_function *function, int64_t status);

@@ -1,0 +1,159 @@
+"""Turns the API tables into C glue.
+
+Usage: generate.py functions|constants|stubs|versions OUTPUT HEADER_FOLDER...
+"""
+
+import sys
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import api_table
+from api_table import Argument, Function, Tables, ValueType
+from vendor_headers import CALLBACK_HEADERS, Headers
+
+ACTION_OF_PATTERN = {
+    "ignored": "ignored",
+    "captures": "begin_capture",
+    "entry_points": "entry_point",
+    "passive": "passive",
+}
+UNVERSIONED = "CULPRIT"
+UNLISTED = Function(
+    "",
+    "",
+    "driver",
+    "unsupported",
+    ("by_name",),
+    (Argument("function", "", ValueType("string"), is_extra=True, role="name"),),
+)
+
+
+def all_functions(tables: Tables, headers: Headers) -> list[Function]:
+    """The rows, and every other function in the headers by name."""
+    functions = {function.name: function for function in [UNLISTED, *tables.functions]}
+    for library in tables.status_types:
+        for name in headers.function_names(library):
+            matches = (
+                ACTION_OF_PATTERN[kind]
+                for kind, patterns in tables.patterns.items()
+                if any(fnmatchcase(name, pattern) for pattern in patterns)
+            )
+            action = next(matches, "unsupported")
+            if action != "ignored":
+                functions.setdefault(name, Function(name, name, library, action, ("by_name",)))
+    return [functions[name] for name in sorted(functions)]
+
+
+def passed_width(argument: Argument) -> int:
+    if argument.is_extra:
+        return 0
+    if argument.is_output or argument.links:
+        return 8
+    if argument.value.kind == "real":
+        raise ValueError(f"{argument.name}: floats passed by value are not captured yet")
+    return 12 if argument.value.kind == "dim3" else argument.value.width
+
+
+def argument_rows(function: Function) -> Iterator[str]:
+    names = [argument.name for argument in function.arguments]
+    end = slot = 0
+    for argument in function.arguments:
+        value = argument.value
+        size = passed_width(argument)
+        alignment = 4 if size == 12 else max(size, 1)
+        offset = -(-end // alignment) * alignment
+        end = offset + size
+        link, other = next(iter(argument.links.items()), ("none", names[0]))
+        limit = argument.links.get("limit", other)
+        yield (
+            f'    {{"{argument.name}", "{value.detail}", KIND_{value.kind.upper()}, {value.width}, '
+            f"ROLE_{argument.role.upper() or 'NONE'}, LINK_{link.upper()}, {names.index(other)}, "
+            f"{names.index(limit)}, {int(argument.is_output)}, {size}, {offset}, {slot}}},"
+        )
+        slot += -(-size // 8)
+
+
+def emit_functions(tables: Tables, headers: Headers) -> Iterator[str]:
+    functions = all_functions(tables, headers)
+    yield '#include "schema/api/api.h"'
+    yield '#pragma GCC diagnostic ignored "-Woverride-init"'
+    yield '#pragma GCC diagnostic ignored "-Wpragmas"'
+    yield '#pragma GCC diagnostic ignored "-Winitializer-overrides"'
+    yield "#define NO_ROLES [0 ... ROLE_END - 1] = -1"
+    yield "static const int8_t no_roles[] = {NO_ROLES};"
+    for function in functions:
+        if function.name == function.base and function.arguments:
+            yield f"static const struct api_argument arguments_{function.base}[] = {{"
+            yield from argument_rows(function)
+            roles = "".join(
+                f", [ROLE_{argument.role.upper()}] = {index}"
+                for index, argument in enumerate(function.arguments)
+                if argument.role
+            )
+            yield f"}};\nstatic const int8_t roles_{function.base}[] = {{NO_ROLES{roles}}};"
+    yield "const struct api_function api_functions[] = {"
+    for function in functions:
+        base = function.base
+        flags = " | ".join(f"API_{flag.upper()}" for flag in function.flags) or "0"
+        arguments = f"arguments_{base}, roles_{base}" if function.arguments else "NULL, no_roles"
+        yield (
+            f'    {{"{function.name}", API_{function.library.upper()}, '
+            f"ACTION_{function.action.upper()}, {len(function.parameters)}, "
+            f"{len(function.arguments)}, {flags}, {arguments}}},"
+        )
+    yield f"}};\nconst unsigned api_function_count = {len(functions)};"
+
+
+def emit_constants(tables: Tables, headers: Headers) -> Iterator[str]:
+    enums = headers.enums() | {
+        name: dict(enumerate(names)) for name, names in tables.constants.items()
+    }
+    used = [value.detail for value in tables.types.values() if value.kind == "enum"]
+    yield '#include "schema/api/api.h"\nconst struct api_constant api_constants[] = {'
+    for type_name in [*tables.status_types.values(), *tables.constants, *used]:
+        for value, name in enums[type_name].items():
+            yield f'    {{"{type_name}", {value}, "{name}"}},'
+    yield "};\nconst unsigned api_constant_count = sizeof api_constants / sizeof *api_constants;"
+
+
+def emit_stubs(tables: Tables, headers: Headers) -> Iterator[str]:
+    functions = all_functions(tables, headers)
+    numbers = {function.name: number for number, function in enumerate(functions)}
+    yield '#include "recorder/probe/stubs.h"'
+    yield f"DEFINE_STUBS({len(functions)});"
+    for number, function in enumerate(functions[1:], 1):
+        for index, version in enumerate([UNVERSIONED, *tables.versions.get(function.library, [])]):
+            yield f'EXPORT_STUB({function.name}, "{version}", {number}, {index});'
+    yield "const char *const stub_versions[][STUBS_BY_LINKING] = {"
+    for library in tables.status_types:
+        quoted = "".join(f', "{version}"' for version in tables.versions.get(library, []))
+        yield f"    [API_{library.upper()}] = {{NULL{quoted}}},"
+    yield "};"
+    for library in CALLBACK_HEADERS:
+        ids = headers.callback_ids(library)
+        rows = (numbers.get(ids[each], -1) if each in ids else 0 for each in range(max(ids) + 1))
+        yield f"static const int16_t {library}_rows[] = {{{', '.join(map(str, rows))}}};"
+        yield f"const struct callback_table {library}_callbacks = {{{library}_rows, {max(ids) + 1}}};"
+
+
+def emit_versions(tables: Tables, _headers: Headers) -> Iterator[str]:
+    """The probe's version script. The loader gives unversioned references the first version."""
+    yield f"{UNVERSIONED} {{ global: InitializeInjection; local: stub_*; }};"
+    yield from (f"{version} {{}};" for each in tables.versions.values() for version in each)
+
+
+def main() -> None:
+    emitters = {
+        "functions": emit_functions,
+        "constants": emit_constants,
+        "stubs": emit_stubs,
+        "versions": emit_versions,
+    }
+    mode, output, *folders = sys.argv[1:]
+    lines = emitters[mode](api_table.load(), Headers([Path(folder) for folder in folders]))
+    Path(output).write_text("\n".join(["/* Generated from the API tables. */", *lines, ""]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,180 @@
+#include "schema/call.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    FIRST_CUDNN_9 = 90000,
+    MAX_NESTING = 64,
+};
+
+static const struct value absent;
+
+static bool decode_arguments(struct cursor *body, struct call *call)
+{
+    while (body->at < body->end) {
+        uint64_t key = take_number(body);
+        if (key >> 1 >= call->function->argument_count)
+            return false;
+        struct value *value = &call->values[call->function->arguments[key >> 1].position];
+        if (key & 1) {
+            struct cursor bytes = take_bytes(body);
+            *value = (struct value){true, (uint32_t)cursor_size(bytes), 0, bytes.at};
+        } else {
+            *value = (struct value){true, 0, take_number(body), NULL};
+        }
+    }
+    return !body->broken;
+}
+
+bool call_decode(const struct trace *trace, const struct trace_process *process, size_t index,
+                 struct call *call)
+{
+    call->trace = trace;
+    call->process = process;
+    call->span = process->calls.items[index];
+    struct cursor body = event_body(&process->events.items[call->span.enter]);
+    call->function = map_get(&trace->functions, take_number(&body));
+    if (!call->function)
+        return false;
+    call->row = call->function->row;
+    call->number = take_number(&body);
+    call->parent = take_number(&body);
+    call->flags = (unsigned)take_number(&body);
+    call->thread = take_number(&body);
+    call->start_ns = call->end_ns = take_number(&body);
+    call->status = 0;
+    call->returned = call->span.exit != NO_EVENT;
+    memset(call->values, 0,
+           (call->row->argument_count + call->function->argument_count) * sizeof *call->values);
+    bool ok = decode_arguments(&body, call) && call->parent < call->number;
+
+    if (call->returned) {
+        body = event_body(&process->events.items[call->span.exit]);
+        call->status = (int64_t)take_number(&body);
+        take_number(&body);
+        call->end_ns = take_number(&body);
+        ok &= decode_arguments(&body, call);
+    }
+    const struct value *name = call_value(call, ROLE_NAME);
+    call->unlisted_name[0] = '\0';
+    if (!call->function->name[0] && name->bytes)
+        snprintf(call->unlisted_name, sizeof call->unlisted_name, "%.*s", (int)name->size,
+                 (const char *)name->bytes);
+    return ok;
+}
+
+size_t call_index(const struct trace_process *process, uint64_t number)
+{
+    size_t low = 0;
+    size_t high = process->calls.count;
+    /* Most look-ups are for the exit of the latest call. */
+    if (high && process->calls.items[high - 1].number == number)
+        return high - 1;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (process->calls.items[middle].number == number)
+            return middle;
+        if (process->calls.items[middle].number < number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return SIZE_MAX;
+}
+
+bool call_find(const struct trace *trace, const struct trace_process *process, uint64_t number,
+               struct call *call)
+{
+    size_t index = call_index(process, number);
+    return index != SIZE_MAX && call_decode(trace, process, index, call);
+}
+
+void call_to_outermost(struct call *call)
+{
+    for (unsigned depth = 0; depth < MAX_NESTING; depth++) {
+        if (!call->parent || !call_find(call->trace, call->process, call->parent, call))
+            return;
+    }
+}
+
+const char *call_name(const struct call *call)
+{
+    return call->function->name[0] ? call->function->name : call->unlisted_name;
+}
+
+bool call_failed(const struct call *call)
+{
+    return call->returned && api_is_failure(call->row, call->status);
+}
+
+bool call_succeeded(const struct call *call)
+{
+    return call->returned && (call->status == 0 || call->row->flags & API_VALUE);
+}
+
+const struct value *call_value(const struct call *call, enum api_role role)
+{
+    int position = call->row->role_positions[role];
+    return position < 0 ? &absent : &call->values[position];
+}
+
+const struct value *call_named(const struct call *call, const char *name)
+{
+    for (unsigned i = 0; i < call->row->argument_count; i++) {
+        if (strcmp(call->row->arguments[i].name, name) == 0)
+            return &call->values[i];
+    }
+    return &absent;
+}
+
+uint64_t call_word(const struct call *call, enum api_role role)
+{
+    return call_value(call, role)->word;
+}
+
+char *call_text(const struct call *call, enum api_role role)
+{
+    const struct value *value = call_value(call, role);
+    return value->bytes ? must_copy(value->bytes, value->size) : NULL;
+}
+
+size_t value_items(const struct value *value, void *items, size_t capacity)
+{
+    size_t count = value->size / sizeof(int32_t);
+    count = count < capacity ? count : capacity;
+    memset(items, 0, capacity * sizeof(int32_t));
+    if (count)
+        memcpy(items, value->bytes, count * sizeof(int32_t));
+    return count;
+}
+
+double value_real(const struct value *value)
+{
+    double real;
+    memcpy(&real, &value->word, sizeof real);
+    return real;
+}
+
+struct status_name status_name(const struct trace *trace, enum api_library library,
+                               int64_t cudnn_version, int64_t status)
+{
+    static const char *const types[] = {"cudaError_t", "CUresult", "cudnnStatus_t", ""};
+    bool old = library == API_CUDNN && cudnn_version && cudnn_version < FIRST_CUDNN_9;
+    const char *known = trace_constant(trace, old ? "cudnnStatus_t@8" : types[library], status);
+    struct status_name name;
+    if (known)
+        snprintf(name.text, sizeof name.text, "%s", known);
+    else
+        snprintf(name.text, sizeof name.text, "%" PRId64, status);
+    return name;
+}
+
+struct status_name call_status(const struct call *call)
+{
+    if (!call->returned)
+        return (struct status_name){"no return"};
+    enum api_library library =
+        call->row->flags & API_VALUE ? API_LIBRARY_COUNT : call->function->library;
+    return status_name(call->trace, library, call->process->cudnn_version, call->status);
+}

@@ -1,0 +1,65 @@
+/* One recorded call, decoded. It points into its trace. */
+#pragma once
+
+#include "schema/trace.h"
+
+struct value {
+    bool present;
+    uint32_t size;        /* of `bytes` */
+    uint64_t word;        /* a number, an address, or a double's bits */
+    const uint8_t *bytes; /* NULL for a word */
+};
+
+struct call {
+    const struct trace *trace;
+    const struct trace_process *process;
+    const struct trace_function *function;
+    const struct api_function *row;
+    struct trace_span span;
+    uint64_t number, parent; /* a parent of 0 is none */
+    uint64_t thread;
+    uint64_t start_ns, end_ns; /* since the recording began */
+    unsigned flags;            /* enum call_flag */
+    bool returned;
+    int64_t status;
+    char unlisted_name[128];
+    /* In the row's order, and then those that only the trace describes. */
+    struct value values[2 * API_MAX_ARGUMENTS];
+};
+
+/* False only while trace_load_calls() is still checking the records. */
+bool call_decode(const struct trace *trace, const struct trace_process *process, size_t index,
+                 struct call *call);
+
+/* The index of the call with that number, or SIZE_MAX. */
+size_t call_index(const struct trace_process *process, uint64_t number);
+bool call_find(const struct trace *trace, const struct trace_process *process, uint64_t number,
+               struct call *call);
+
+/* Replaces a call with the one that the job itself made. */
+void call_to_outermost(struct call *call);
+
+const char *call_name(const struct call *call);
+bool call_failed(const struct call *call);
+bool call_succeeded(const struct call *call);
+
+/* Never NULL: a role or a name that the call lacks gives a value that is not present. */
+const struct value *call_value(const struct call *call, enum api_role role);
+const struct value *call_named(const struct call *call, const char *name);
+uint64_t call_word(const struct call *call, enum api_role role);
+
+/* The text in that role, for the caller to free; NULL if there is none. */
+char *call_text(const struct call *call, enum api_role role);
+
+/* Copies up to `capacity` 32-bit items, zeroes the rest, and gives how many were there. */
+size_t value_items(const struct value *value, void *items, size_t capacity);
+double value_real(const struct value *value);
+
+struct status_name {
+    char text[96];
+};
+
+/* cuDNN's names depend on its version; 0 stands for the newest. */
+struct status_name status_name(const struct trace *trace, enum api_library library,
+                               int64_t cudnn_version, int64_t status);
+struct status_name call_status(const struct call *call);

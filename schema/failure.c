@@ -1,0 +1,262 @@
+#include "schema/failure.h"
+
+#include <driver_types.h>
+
+#include "schema/streams.h"
+
+/* The first `count` steps of a stream. */
+struct mark {
+    size_t stream, count;
+};
+
+/* Work, a wait for another stream, or both. */
+struct step {
+    uint64_t call;
+    uint32_t event;
+    bool is_suspect;
+    struct mark after;
+};
+
+struct queue {
+    ARRAY(struct step) steps;
+    size_t finished;
+    size_t awaited_by_legacy, legacy_awaited; /* step counts already tied to the other side */
+};
+
+struct scan {
+    struct streams streams;
+    ARRAY(struct queue) queues; /* by stream index */
+    struct map event_marks;
+    struct map call_marks;
+};
+
+static struct queue *queue_at(struct scan *scan, size_t stream)
+{
+    while (scan->queues.count < scan->streams.all.count)
+        ARRAY_PUSH(&scan->queues, (struct queue){0});
+    return &scan->queues.items[stream];
+}
+
+static struct mark tail_of(struct scan *scan, const struct stream *stream)
+{
+    return (struct mark){stream->index, queue_at(scan, stream->index)->steps.count};
+}
+
+/* The legacy stream and the blocking ones wait for each other. */
+static void add_implicit_waits(struct scan *scan, const struct stream *stream, uint32_t event)
+{
+    bool is_legacy = stream->kind == STREAM_LEGACY;
+    if (stream->kind == STREAM_NON_BLOCKING)
+        return;
+    ARRAY_EACH(each, &scan->streams.all) {
+        const struct stream *other = *each;
+        if (other->device != stream->device ||
+            other->kind != (is_legacy ? STREAM_BLOCKING : STREAM_LEGACY))
+            continue;
+        struct mark tail = tail_of(scan, other);
+        struct queue *queue = queue_at(scan, stream->index);
+        size_t *tied =
+            is_legacy ? &queue_at(scan, other->index)->awaited_by_legacy : &queue->legacy_awaited;
+        if (tail.count > *tied)
+            ARRAY_PUSH(&queue->steps, (struct step){.event = event, .after = tail});
+        *tied = tail.count;
+    }
+}
+
+static struct mark add_step(struct scan *scan, const struct stream *stream, struct step step)
+{
+    add_implicit_waits(scan, stream, step.event);
+    struct queue *queue = queue_at(scan, stream->index);
+    ARRAY_PUSH(&queue->steps, step);
+    return tail_of(scan, stream);
+}
+
+static void put_mark(struct map *marks, uint64_t key, struct mark mark)
+{
+    free(map_remove(marks, key));
+    map_put(marks, key, must_copy(&mark, sizeof mark));
+}
+
+/* Counts as finished what was queued before that event, and all that it waited for. */
+static void finish(struct scan *scan, const struct mark *first, uint32_t before)
+{
+    ARRAY(struct mark) pending = {0};
+    if (first)
+        ARRAY_PUSH(&pending, *first);
+    while (pending.count) {
+        struct mark mark = pending.items[--pending.count];
+        struct queue *queue = queue_at(scan, mark.stream);
+        while (queue->finished < mark.count &&
+               queue->steps.items[queue->finished].event <= before) {
+            struct mark after = queue->steps.items[queue->finished++].after;
+            if (after.count)
+                ARRAY_PUSH(&pending, after);
+        }
+    }
+    ARRAY_FREE(&pending);
+}
+
+static void finish_stream(struct scan *scan, const struct stream *stream, const struct call *call)
+{
+    struct mark tail = tail_of(scan, stream);
+    finish(scan, &tail, call->span.enter);
+}
+
+static void finish_device(struct scan *scan, const struct call *call)
+{
+    uint64_t device = streams_device_of_call(&scan->streams, call);
+    ARRAY_EACH(stream, &scan->streams.all) {
+        if ((*stream)->device == device)
+            finish_stream(scan, *stream, call);
+    }
+}
+
+/* Only a copy to the host is promised to have happened when the call returns. */
+static bool is_blocking_copy(const struct call *call)
+{
+    return call->row->action == ACTION_COPY && !(call->row->flags & API_ASYNC) &&
+           call_word(call, ROLE_BYTES) &&
+           (call->row->flags & API_TO_HOST ||
+            call_word(call, ROLE_DIRECTION) == cudaMemcpyDeviceToHost);
+}
+
+/* A launch inside a launch is the same one; a launch inside any other call is its own. */
+static bool is_suspect(const struct call *call)
+{
+    if (call->row->action != ACTION_LAUNCH)
+        return !(call->flags & CALL_INNER) &&
+               (call->row->flags & API_WORK || call->row->action == ACTION_UNSUPPORTED);
+    struct call parent;
+    return !call_find(call->trace, call->process, call->parent, &parent) ||
+           parent.row->action != ACTION_LAUNCH;
+}
+
+static void follow(struct scan *scan, const struct call *call)
+{
+    enum api_action action = call->row->action;
+    streams_follow(&scan->streams, call);
+    if (!call_succeeded(call) || (call->flags & CALL_INNER && action != ACTION_LAUNCH))
+        return;
+    struct step step = {call->number, call->span.exit, is_suspect(call), {0}};
+    bool has_event = call_value(call, ROLE_EVENT)->present;
+    const struct mark *event = map_get(&scan->event_marks, call_word(call, ROLE_EVENT));
+    if (action == ACTION_FINISH && has_event) {
+        finish(scan, event, call->span.enter);
+        return;
+    }
+    if (action == ACTION_FINISH && !call_value(call, ROLE_STREAM)->present) {
+        finish_device(scan, call);
+        return;
+    }
+    if (!step.is_suspect && !has_event && action != ACTION_FINISH && !is_blocking_copy(call))
+        return;
+
+    const struct stream *stream = streams_of_call(&scan->streams, call);
+    /* Work on a stream that is not known is finished only by a wait for the whole device. */
+    if (!stream || action == ACTION_UNSUPPORTED) {
+        if (!step.is_suspect)
+            return;
+        stream = streams_unknown(&scan->streams, call);
+    }
+    if (action == ACTION_FINISH) {
+        finish_stream(scan, stream, call);
+    } else if (action == ACTION_COPY) {
+        add_implicit_waits(scan, stream, call->span.enter);
+        finish_stream(scan, stream, call);
+    } else if (action == ACTION_RECORD_EVENT) {
+        put_mark(&scan->event_marks, call_word(call, ROLE_EVENT), add_step(scan, stream, step));
+    } else if (action == ACTION_WAIT_EVENT) {
+        step.after = event ? *event : step.after;
+        add_step(scan, stream, step);
+    } else {
+        put_mark(&scan->call_marks, call->number, add_step(scan, stream, step));
+    }
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Finds where the device's error first shows, and the first call of the job to fail from it. */
+static void find_first_sign(const struct trace *trace, const struct trace_process *process,
+                            struct failure *failure)
+{
+    struct call call;
+    ARRAY_EACH(event, &process->events) {
+        struct cursor body = event_body(event);
+        uint64_t first = take_number(&body);
+        if (event->type != RECORD_FAULT && (event->type != RECORD_EXIT || !first))
+            continue;
+        int64_t status = (int64_t)(event->type == RECORD_FAULT ? take_number(&body) : first);
+        bool has_call = event->type == RECORD_FAULT
+                            ? call_find(trace, process, first, &call)
+                            : call_decode(trace, process, event->call, &call);
+        bool from_device = event->type == RECORD_FAULT ||
+                           (call.function->library != API_CUDNN && call_failed(&call));
+        if (!failure->device_error && from_device && api_is_sticky(status)) {
+            failure->device_error = status;
+            failure->event = (uint32_t)(event - process->events.items);
+        }
+        if (!failure->device_error || !has_call)
+            continue;
+        call_to_outermost(&call);
+        if (call_failed(&call)) {
+            failure->noticed_by = call.number;
+            if (call.span.exit < failure->event)
+                failure->event = call.span.exit;
+            return;
+        }
+    }
+}
+
+void failure_find(const struct trace *trace, const struct trace_process *process,
+                  struct failure *failure)
+{
+    *failure = (struct failure){.event = NO_EVENT};
+    find_first_sign(trace, process, failure);
+    if (!failure->device_error)
+        return;
+
+    struct scan scan = {0};
+    struct call call;
+    for (uint32_t i = 0; i < process->events.count; i++) {
+        const struct trace_event *event = &process->events.items[i];
+        struct cursor body = event_body(event);
+        /* The probe reads the streams' progress after the failure. */
+        if (event->type == RECORD_FINISHED)
+            finish(&scan, map_get(&scan.call_marks, take_number(&body)), NO_EVENT);
+        if (event->type != RECORD_EXIT || !call_decode(trace, process, event->call, &call))
+            continue;
+        /* Another thread's launch may have been queued, and failed, before its call returned. */
+        if (i < failure->event || (call.span.enter < failure->event && is_suspect(&call)))
+            follow(&scan, &call);
+    }
+    ARRAY_EACH(queue, &scan.queues) {
+        for (size_t i = queue->finished; i < queue->steps.count; i++) {
+            if (queue->steps.items[i].is_suspect)
+                ARRAY_PUSH(&failure->suspects, queue->steps.items[i].call);
+        }
+        ARRAY_FREE(&queue->steps);
+    }
+    if (failure->suspects.count)
+        qsort(failure->suspects.items, failure->suspects.count, sizeof(uint64_t), compare_numbers);
+    ARRAY_FREE(&scan.queues);
+    map_free(&scan.event_marks, free);
+    map_free(&scan.call_marks, free);
+    streams_free(&scan.streams);
+}
+
+bool failure_suspects(const struct failure *failure, uint64_t call)
+{
+    return failure->suspects.count &&
+           bsearch(&call, failure->suspects.items, failure->suspects.count, sizeof call,
+                   compare_numbers);
+}
+
+void failure_free(struct failure *failure)
+{
+    ARRAY_FREE(&failure->suspects);
+}

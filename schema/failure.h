@@ -1,0 +1,18 @@
+/* Locates a process's asynchronous failure: who noticed it, and what may have caused it. */
+#pragma once
+
+#include "schema/call.h"
+
+struct failure {
+    int64_t device_error; /* the sticky status; 0 when the device never failed */
+    uint64_t noticed_by;  /* the job's call that reported it; 0 when only the probe saw it */
+    uint32_t event;       /* where it first showed; later failures are its echoes */
+    /* The launches and library calls that were not known to have finished, oldest first. */
+    ARRAY(uint64_t) suspects;
+};
+
+/* Needs trace_load_calls(). */
+void failure_find(const struct trace *trace, const struct trace_process *process,
+                  struct failure *failure);
+bool failure_suspects(const struct failure *failure, uint64_t call);
+void failure_free(struct failure *failure);

@@ -1,0 +1,126 @@
+#include "schema/payload.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "schema/format.h"
+#include "schema/query.h"
+
+struct listing {
+    const struct trace *trace;
+    uint64_t payload, size;
+    int64_t *chunks; /* NULL when the trace lacks the payload */
+    size_t count;
+};
+
+struct chunk {
+    uint8_t *bytes;
+    size_t size;
+    bool whole;
+};
+
+static bool read_listing(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct listing *listing = context;
+    const void *chunks = sqlite3_column_blob(row, 2);
+    size_t bytes = (size_t)sqlite3_column_bytes(row, 2);
+    listing->size = (uint64_t)sqlite3_column_int64(row, 0);
+    listing->count = bytes / sizeof(int64_t);
+    if (listing->chunks || !listing->size ||
+        listing->count != (listing->size - 1) / CHUNK_BYTES + 1 ||
+        XXH3_64bits_withSeed(chunks, bytes, listing->payload) !=
+            (uint64_t)sqlite3_column_int64(row, 1))
+        return damaged(listing->trace, error, "payload %" PRIu64 " fails its checksum",
+                       listing->payload);
+    listing->chunks = must_copy(chunks, bytes);
+    return true;
+}
+
+static enum payload_status find_listing(struct listing *listing, struct error *error)
+{
+    if (!query_each(listing->trace, "SELECT size, checksum, chunks FROM payloads WHERE id = ?",
+                    (int64_t)listing->payload, read_listing, listing, error))
+        return PAYLOAD_DAMAGED;
+    return listing->chunks ? PAYLOAD_READ : PAYLOAD_ABSENT;
+}
+
+static bool read_chunk(void *context, sqlite3_stmt *row, struct error *error)
+{
+    (void)error;
+    struct chunk *chunk = context;
+    const void *stored = sqlite3_column_blob(row, 0);
+    XXH128_canonical_t hash;
+    if (sqlite3_column_bytes(row, 0) == sizeof hash &&
+        query_unpack(row, 1, chunk->bytes, chunk->size)) {
+        XXH128_canonicalFromHash(&hash, XXH3_128bits(chunk->bytes, chunk->size));
+        chunk->whole = memcmp(&hash, stored, sizeof hash) == 0;
+    }
+    return true;
+}
+
+static enum payload_status visit_listing(const struct listing *listing, chunk_visitor visit,
+                                         void *context, struct error *error)
+{
+    bool ok = true;
+    uint8_t *bytes = must_alloc(listing->count > 1 ? CHUNK_BYTES : listing->size, 1);
+    for (size_t i = 0; ok && i < listing->count; i++) {
+        uint64_t offset = (uint64_t)i * CHUNK_BYTES;
+        struct chunk chunk = {bytes, i + 1 < listing->count ? CHUNK_BYTES : listing->size - offset,
+                              false};
+        ok = query_each(listing->trace, "SELECT hash, data FROM chunks WHERE id = ?",
+                        listing->chunks[i], read_chunk, &chunk, error);
+        if (ok && !chunk.whole)
+            ok = damaged(listing->trace, error,
+                         "chunk %" PRId64 " is missing or fails its checksum", listing->chunks[i]);
+        if (ok)
+            visit(context, offset, bytes, chunk.size);
+    }
+    free(bytes);
+    return ok ? PAYLOAD_READ : PAYLOAD_DAMAGED;
+}
+
+enum payload_status payload_visit(const struct trace *trace, uint64_t payload, uint64_t size,
+                                  chunk_visitor visit, void *context, struct error *error)
+{
+    struct listing listing = {.trace = trace, .payload = payload};
+    enum payload_status status = find_listing(&listing, error);
+    if (status == PAYLOAD_READ && listing.size != size) {
+        damaged(trace, error, "payload %" PRIu64 " has another size than its call", payload);
+        status = PAYLOAD_DAMAGED;
+    }
+    if (status == PAYLOAD_READ)
+        status = visit_listing(&listing, visit, context, error);
+    free(listing.chunks);
+    return status;
+}
+
+static void copy_chunk(void *image, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    memcpy((uint8_t *)image + offset, bytes, size);
+}
+
+enum payload_status payload_read_module(const struct trace *trace,
+                                        const struct trace_process *process, uint64_t module,
+                                        uint8_t **image, size_t *size, struct error *error)
+{
+    struct listing listing = {.trace = trace,
+                              .payload = (uintptr_t)map_get(&process->modules, module)};
+    enum payload_status status = find_listing(&listing, error);
+    *image = NULL;
+    *size = listing.size;
+    if (status == PAYLOAD_READ && listing.size > TRACE_MAX_IMAGE_BYTES) {
+        fail(error, "%s is too large: module %" PRIu64 " passes the limit of %d MiB", trace->path,
+             module, TRACE_MAX_IMAGE_BYTES >> 20);
+        status = PAYLOAD_DAMAGED;
+    }
+    if (status == PAYLOAD_READ) {
+        *image = must_alloc(listing.size + 1, 1);
+        status = visit_listing(&listing, copy_chunk, *image, error);
+    }
+    if (status != PAYLOAD_READ) {
+        free(*image);
+        *image = NULL;
+    }
+    free(listing.chunks);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* Reads the memory and the code images that a trace holds. */
+#pragma once
+
+#include "schema/trace.h"
+
+enum payload_status {
+    PAYLOAD_READ,
+    PAYLOAD_ABSENT,  /* never captured, or dropped */
+    PAYLOAD_DAMAGED, /* `error` says how */
+};
+
+typedef void (*chunk_visitor)(void *context, uint64_t offset, const uint8_t *bytes, size_t size);
+
+/* Passes a payload of exactly `size` bytes to `visit`, a chunk at a time. */
+enum payload_status payload_visit(const struct trace *trace, uint64_t payload, uint64_t size,
+                                  chunk_visitor visit, void *context, struct error *error);
+
+/* A module's image with a NUL after it, for the caller to free. */
+enum payload_status payload_read_module(const struct trace *trace,
+                                        const struct trace_process *process, uint64_t module,
+                                        uint8_t **image, size_t *size, struct error *error);

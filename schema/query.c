@@ -1,0 +1,171 @@
+#include "schema/query.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "schema/format.h"
+
+enum {
+    BUSY_TIMEOUT_MS = 10000,
+    MAX_VALUE_BYTES = 2 * TRACE_MAX_BLOCK_BYTES,
+    /* Offsets in SQLite's file header. */
+    HEADER_PAGE_SIZE = 16,
+    HEADER_PAGE_COUNT = 28,
+    HEADER_USER_VERSION = 60,
+    HEADER_APPLICATION_ID = 68,
+    HEADER_BYTES = 100,
+};
+
+bool damaged(const struct trace *trace, struct error *error, const char *format, ...)
+{
+    char cause[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    return fail(error, "%s is damaged: %s", trace->path, cause);
+}
+
+static uint64_t big_endian(const uint8_t *bytes, unsigned size)
+{
+    uint64_t number = 0;
+    for (unsigned i = 0; i < size; i++)
+        number = number << 8 | bytes[i];
+    return number;
+}
+
+static bool has_journal(const char *path)
+{
+    char *journal = must_format("%s-journal", path);
+    bool found = access(journal, F_OK) == 0;
+    free(journal);
+    return found;
+}
+
+/* SQLite calls most of these "not a database", or finds them only on a later read. */
+static bool check_header(struct trace *trace, struct error *error)
+{
+    static const char magic[] = "SQLite format 3";
+    const char *path = trace->path;
+    uint8_t header[HEADER_BYTES] = {0};
+    struct stat status;
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return fail(error, "cannot open %s: %s", path, strerror(errno));
+    bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+    ssize_t size = regular ? read(file, header, sizeof header) : -1;
+    close(file);
+
+    if (size < 0)
+        return fail(error, "%s is not a trace: it is not a regular file", path);
+    if (size == 0)
+        return fail(error, "%s is empty, so it is not a trace", path);
+    if (memcmp(header, magic, (size_t)size < sizeof magic ? (size_t)size : sizeof magic) != 0)
+        return fail(error, "%s is not a culprit trace; `culprit record` makes one", path);
+    if (size < HEADER_BYTES)
+        return fail(error, "%s is truncated: only %zd bytes are there", path, size);
+    if (big_endian(header + HEADER_APPLICATION_ID, 4) != TRACE_APPLICATION_ID)
+        return fail(error, "%s is not a culprit trace: it is another program's SQLite file", path);
+    uint64_t page_size = big_endian(header + HEADER_PAGE_SIZE, 2);
+    uint64_t whole =
+        (page_size == 1 ? 65536 : page_size) * big_endian(header + HEADER_PAGE_COUNT, 4);
+    if ((uint64_t)status.st_size < whole && !has_journal(path))
+        return fail(error, "%s is truncated: %jd of its %" PRIu64 " bytes are there; copy it again",
+                    path, (intmax_t)status.st_size, whole);
+    trace->format = (int)big_endian(header + HEADER_USER_VERSION, 4);
+    return true;
+}
+
+static int connect_to(struct trace *trace, int mode)
+{
+    /* A relative name could pass for a URI or for ":memory:". */
+    char *name = must_format("%s%s", trace->path[0] == '/' ? "" : "./", trace->path);
+    sqlite3_close(trace->database);
+    int status = sqlite3_open_v2(name, &trace->database, mode, NULL);
+    free(name);
+    if (status != SQLITE_OK)
+        return status;
+    sqlite3_db_config(trace->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(trace->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(trace->database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_limit(trace->database, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
+    sqlite3_busy_timeout(trace->database, BUSY_TIMEOUT_MS);
+    /* One transaction, so that a trace still being written is seen at one commit. */
+    sqlite3_exec(trace->database, "PRAGMA cell_size_check = ON; BEGIN; SELECT 1 FROM meta LIMIT 1",
+                 NULL, NULL, NULL);
+    return sqlite3_extended_errcode(trace->database);
+}
+
+static bool read_number(void *number, sqlite3_stmt *row, struct error *error)
+{
+    (void)error;
+    *(int64_t *)number = sqlite3_column_int64(row, 0);
+    return true;
+}
+
+bool query_open(struct trace *trace, struct error *error)
+{
+    if (!check_header(trace, error))
+        return false;
+    int status = connect_to(trace, SQLITE_OPEN_READONLY);
+    /* A collector killed inside a commit leaves a journal, which only a writer can undo. */
+    if (status == SQLITE_READONLY_ROLLBACK)
+        status = connect_to(trace, SQLITE_OPEN_READWRITE);
+    if (status == SQLITE_READONLY_ROLLBACK)
+        return fail(error,
+                    "%s was cut off while being written; copy it and its -journal file to "
+                    "a writable folder",
+                    trace->path);
+    if (status == SQLITE_BUSY)
+        return fail(error, "%s is locked by another program", trace->path);
+    if (status != SQLITE_OK)
+        return damaged(trace, error, "%s", sqlite3_errmsg(trace->database));
+
+    int64_t needed = trace->format;
+    if (!query_each(trace, "SELECT value FROM meta WHERE name = 'oldest_reader'", 0, read_number,
+                    &needed, error))
+        return false;
+    if (needed > TRACE_FORMAT)
+        return fail(error,
+                    "%s needs a culprit that reads trace format %" PRId64
+                    "; this one reads up to %d",
+                    trace->path, needed, TRACE_FORMAT);
+    return true;
+}
+
+bool query_each(const struct trace *trace, const char *sql, int64_t key, row_reader read,
+                void *context, struct error *error)
+{
+    sqlite3_stmt *statement = NULL;
+    int status = sqlite3_prepare_v2(trace->database, sql, -1, &statement, NULL);
+    if (status == SQLITE_OK && sqlite3_bind_parameter_count(statement))
+        status = sqlite3_bind_int64(statement, 1, key);
+    bool ok = true;
+    if (status == SQLITE_OK) {
+        while (ok && (status = sqlite3_step(statement)) == SQLITE_ROW)
+            ok = read(context, statement, error);
+    }
+    if (ok && status != SQLITE_DONE)
+        ok = damaged(trace, error, "%s", sqlite3_errmsg(trace->database));
+    sqlite3_finalize(statement);
+    return ok;
+}
+
+char *query_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return must_copy(text ? text : "", text ? strnlen(text, TRACE_MAX_TEXT_BYTES) : 0);
+}
+
+bool query_unpack(sqlite3_stmt *row, int column, void *bytes, size_t size)
+{
+    const void *packed = sqlite3_column_blob(row, column);
+    return packed &&
+           ZSTD_decompress(bytes, size, packed, (size_t)sqlite3_column_bytes(row, column)) == size;
+}

@@ -1,0 +1,120 @@
+/*
+ * The records that the probe writes and that a trace's blocks hold (docs/trace-format.md).
+ * A record is a 32-bit header, its type over a 24-bit length, and a body of LEB128 numbers and
+ * counted byte strings. Needs only libc.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "traces are little-endian");
+
+enum {
+    RECORD_HEADER_BYTES = 4,
+    RECORD_MAX_NUMBER_BYTES = 10,
+    CHUNK_BYTES = 256 << 10, /* memory is stored in pieces of this size */
+};
+
+enum record_type {
+    RECORD_ENTER = 1,    /* function, call, parent, flags, thread, time, arguments */
+    RECORD_EXIT = 2,     /* status, call, time, arguments */
+    RECORD_MEMORY = 3,   /* call, whether it is an input of that call, address, size, payload */
+    RECORD_FINISHED = 4, /* a call whose work the device has finished */
+    RECORD_FAULT = 5,    /* the call after which the probe found the context ruined, status */
+    RECORD_GAP = 6,      /* how many records were dropped here */
+};
+
+enum call_flag {
+    CALL_INNER = 1 << 0,     /* part of its parent's work, so not replayed */
+    CALL_DELEGATED = 1 << 1, /* could not be captured; its children stand for it */
+    CALL_CAPTURING = 1 << 2, /* made during a stream capture, so perhaps not run */
+    CALL_BY_CUPTI = 1 << 3,  /* seen by CUPTI alone */
+};
+
+static inline uint8_t *put_number(uint8_t *at, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (uint8_t)(number | 0x80);
+    *at++ = (uint8_t)number;
+    return at;
+}
+
+static inline uint8_t *put_bytes(uint8_t *at, const void *bytes, size_t size)
+{
+    at = put_number(at, size);
+    if (size)
+        memcpy(at, bytes, size);
+    return at + size;
+}
+
+/* An argument is a key, its position and whether bytes follow, and then its value. */
+static inline uint8_t *put_number_argument(uint8_t *at, unsigned position, uint64_t number)
+{
+    return put_number(put_number(at, position << 1), number);
+}
+
+static inline uint8_t *put_bytes_argument(uint8_t *at, unsigned position, const void *bytes,
+                                          size_t size)
+{
+    return put_bytes(put_number(at, position << 1 | 1), bytes, size);
+}
+
+static inline uint32_t record_header(unsigned type, size_t body_size)
+{
+    return (uint32_t)(type << 24 | body_size);
+}
+
+/* Reads never pass `end`; one that would sets `broken` and gives zero. */
+struct cursor {
+    const uint8_t *at, *end;
+    bool broken;
+};
+
+static inline uint64_t take_number(struct cursor *cursor)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+        uint8_t byte = *cursor->at++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    *cursor = (struct cursor){cursor->end, cursor->end, true};
+    return 0;
+}
+
+static inline struct cursor take_span(struct cursor *cursor, uint64_t size)
+{
+    if (cursor->broken || size > (uint64_t)(cursor->end - cursor->at))
+        return *cursor = (struct cursor){cursor->end, cursor->end, true};
+    cursor->at += size;
+    return (struct cursor){cursor->at - size, cursor->at, false};
+}
+
+static inline struct cursor take_bytes(struct cursor *cursor)
+{
+    return take_span(cursor, take_number(cursor));
+}
+
+static inline size_t cursor_size(struct cursor cursor)
+{
+    return (size_t)(cursor.end - cursor.at);
+}
+
+/* Gives the next record's type and body; 0 at the end, or where the bytes are broken. */
+static inline unsigned take_record(struct cursor *cursor, struct cursor *body)
+{
+    uint32_t header = 0;
+    if (cursor->at == cursor->end)
+        return 0;
+    struct cursor bytes = take_span(cursor, sizeof header);
+    if (bytes.broken)
+        return 0;
+    memcpy(&header, bytes.at, sizeof header);
+    *body = take_span(cursor, header & 0xffffff);
+    cursor->broken |= header >> 24 == 0;
+    return cursor->broken ? 0 : header >> 24;
+}

@@ -1,0 +1,23 @@
+-- The tables of a trace. docs/trace-format.md explains them.
+CREATE TABLE meta (name TEXT PRIMARY KEY, value);
+CREATE TABLE processes (
+    id INTEGER PRIMARY KEY, pid INTEGER, parent_pid INTEGER, program TEXT,
+    calls INTEGER DEFAULT 0, dropped INTEGER DEFAULT 0, blocks INTEGER DEFAULT 0);
+CREATE TABLE environment (process INTEGER, name TEXT, value TEXT, PRIMARY KEY (process, name));
+CREATE TABLE devices (
+    process INTEGER, ordinal INTEGER, name TEXT, sm INTEGER, memory INTEGER, uuid TEXT,
+    PRIMARY KEY (process, ordinal));
+CREATE TABLE libraries (
+    pid INTEGER, path TEXT, loaded INTEGER, real_path TEXT, PRIMARY KEY (pid, path, loaded));
+CREATE TABLE functions (id INTEGER PRIMARY KEY, symbol TEXT, name TEXT, library TEXT);
+CREATE TABLE arguments (
+    function INTEGER, position INTEGER, name TEXT, kind TEXT, type TEXT,
+    PRIMARY KEY (function, position));
+CREATE TABLE constants (type TEXT, value INTEGER, name TEXT);
+CREATE TABLE blocks (id INTEGER PRIMARY KEY, process INTEGER, size INTEGER, checksum INTEGER, data BLOB);
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, size INTEGER, data BLOB);
+CREATE TABLE payloads (id INTEGER PRIMARY KEY, size INTEGER, checksum INTEGER, chunks BLOB);
+CREATE TABLE modules (process INTEGER, id INTEGER, payload INTEGER, PRIMARY KEY (process, id));
+CREATE TABLE failures (
+    process INTEGER PRIMARY KEY, call INTEGER, function TEXT, status TEXT, device_error TEXT);
+CREATE TABLE suspects (process INTEGER, call INTEGER, function TEXT, kernel TEXT);

@@ -1,0 +1,278 @@
+#include "schema/writer.h"
+
+#include <sqlite3.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "base/alloc.h"
+#include "base/map.h"
+#include "schema/format.h"
+#include "schema/record.h"
+
+enum {
+    COMPRESSION_LEVEL = 1,
+    BUSY_TIMEOUT_MS = 1000,
+};
+
+extern const char trace_sql[];
+
+struct writer {
+    sqlite3 *database;
+    struct map statements; /* by the address of their text */
+    ZSTD_CCtx *compressor;
+    void *packed;
+    size_t packed_capacity;
+    bool *described; /* by function */
+    bool failed;
+    struct error error;
+};
+
+static void note_failure(struct writer *writer)
+{
+    if (!writer->failed)
+        fail(&writer->error, "%s", sqlite3_errmsg(writer->database));
+    writer->failed = true;
+}
+
+static sqlite3_stmt *prepared(struct writer *writer, const char *sql)
+{
+    sqlite3_stmt *statement = map_get(&writer->statements, (uintptr_t)sql);
+    if (statement)
+        return statement;
+    if (sqlite3_prepare_v2(writer->database, sql, -1, &statement, NULL) == SQLITE_OK &&
+        map_put(&writer->statements, (uintptr_t)sql, statement))
+        return statement;
+    note_failure(writer);
+    sqlite3_finalize(statement);
+    return NULL;
+}
+
+/*
+ * Runs a statement, and gives the first column of its row or else 0. Each letter of `types` binds
+ * a value: i an int64_t, t a string, b a pointer and a size_t.
+ */
+static int64_t run(struct writer *writer, const char *sql, const char *types, ...)
+{
+    sqlite3_stmt *statement = writer->failed ? NULL : prepared(writer, sql);
+    if (!statement)
+        return 0;
+    va_list values;
+    va_start(values, types);
+    for (int i = 0; types[i]; i++) {
+        if (types[i] == 'i') {
+            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
+        } else if (types[i] == 't') {
+            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+        } else {
+            const void *bytes = va_arg(values, const void *);
+            sqlite3_bind_blob64(statement, i + 1, bytes, va_arg(values, size_t), SQLITE_STATIC);
+        }
+    }
+    va_end(values);
+    int step = sqlite3_step(statement);
+    int64_t result = step == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
+    if (step != SQLITE_ROW && step != SQLITE_DONE)
+        note_failure(writer);
+    sqlite3_reset(statement);
+    return result;
+}
+
+struct writer *writer_create(const char *path, struct error *error)
+{
+    struct writer *writer = must_alloc(1, sizeof *writer);
+    writer->described = must_alloc(api_function_count, sizeof *writer->described);
+    writer->compressor = ZSTD_createCCtx();
+    /* A rollback journal, because a write-ahead log would not travel with a copied file. */
+    char *setup = must_format("PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = %d;"
+                              "PRAGMA user_version = %d; %s",
+                              TRACE_APPLICATION_ID, TRACE_FORMAT, trace_sql);
+    if (!writer->compressor || sqlite3_open(path, &writer->database) != SQLITE_OK ||
+        sqlite3_exec(writer->database, setup, NULL, NULL, NULL) != SQLITE_OK)
+        note_failure(writer);
+    free(setup);
+    sqlite3_busy_timeout(writer->database, BUSY_TIMEOUT_MS);
+
+    writer_set_number(writer, "oldest_reader", TRACE_OLDEST_READER);
+    for (unsigned i = 0; i < api_constant_count; i++) {
+        const struct api_constant *constant = &api_constants[i];
+        run(writer, "INSERT INTO constants VALUES (?, ?, ?)", "tit", constant->type,
+            (int64_t)constant->value, constant->name);
+    }
+    if (writer_commit(writer, error))
+        return writer;
+    writer_close(writer);
+    return NULL;
+}
+
+bool writer_commit(struct writer *writer, struct error *error)
+{
+    if (!writer->failed) {
+        /* When a reader holds the file, the transaction stays open for the next commit. */
+        int status = sqlite3_exec(writer->database, "COMMIT; BEGIN", NULL, NULL, NULL);
+        if (status == SQLITE_BUSY)
+            return fail(error, "another program has locked the file");
+        if (status != SQLITE_OK)
+            note_failure(writer);
+    }
+    if (writer->failed)
+        *error = writer->error;
+    return !writer->failed;
+}
+
+bool writer_has_failed(const struct writer *writer)
+{
+    return writer->failed;
+}
+
+void writer_count_calls(struct writer *writer, uint64_t *calls, uint64_t *dropped)
+{
+    *calls = (uint64_t)run(writer, "SELECT sum(calls) FROM processes", "");
+    *dropped = (uint64_t)run(writer, "SELECT sum(dropped) FROM processes", "");
+}
+
+void writer_close(struct writer *writer)
+{
+    MAP_EACH(entry, &writer->statements)
+        sqlite3_finalize(entry->value);
+    map_free(&writer->statements, NULL);
+    sqlite3_close(writer->database);
+    ZSTD_freeCCtx(writer->compressor);
+    free(writer->packed);
+    free(writer->described);
+    free(writer);
+}
+
+void writer_set_text(struct writer *writer, const char *name, const char *value)
+{
+    run(writer, "REPLACE INTO meta VALUES (?, ?)", "tt", name, value);
+}
+
+void writer_set_number(struct writer *writer, const char *name, int64_t value)
+{
+    run(writer, "REPLACE INTO meta VALUES (?, ?)", "ti", name, value);
+}
+
+void writer_add_process(struct writer *writer, int64_t process, int64_t pid, int64_t parent_pid,
+                        const char *program)
+{
+    run(writer, "INSERT INTO processes (id, pid, parent_pid, program) VALUES (?, ?, ?, ?)", "iiit",
+        process, pid, parent_pid, program);
+}
+
+void writer_add_fact(struct writer *writer, int64_t process, const char *name, const char *value)
+{
+    run(writer, "REPLACE INTO environment VALUES (?, ?, ?)", "itt", process, name, value);
+}
+
+void writer_add_device(struct writer *writer, int64_t process, int64_t ordinal, const char *name,
+                       int64_t sm, int64_t memory, const char *uuid)
+{
+    run(writer, "REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?)", "iitiit", process, ordinal, name,
+        sm, memory, uuid);
+}
+
+void writer_add_library(struct writer *writer, int64_t pid, const char *path, const char *real_path)
+{
+    run(writer, "INSERT OR IGNORE INTO libraries VALUES (?, ?, ?, ?)", "itit", pid, path,
+        (int64_t)(real_path != NULL), real_path);
+}
+
+static void describe_function(struct writer *writer, uint64_t id)
+{
+    if (id >= api_function_count || writer->described[id])
+        return;
+    writer->described[id] = true;
+    const struct api_function *function = &api_functions[id];
+    run(writer, "INSERT INTO functions VALUES (?, ?, ?, ?)", "ittt", (int64_t)id, function->symbol,
+        api_shown_name(function), api_library_names[function->library]);
+    for (int64_t i = 0; i < function->argument_count; i++) {
+        const struct api_argument *argument = &function->arguments[i];
+        run(writer, "INSERT INTO arguments VALUES (?, ?, ?, ?, ?)", "iittt", (int64_t)id, i,
+            argument->name, api_kind_names[argument->kind], argument->detail);
+    }
+}
+
+/* Leaves the result in writer->packed, and gives its size. */
+static size_t compress(struct writer *writer, const void *bytes, size_t size)
+{
+    if (writer->packed_capacity < ZSTD_compressBound(size)) {
+        writer->packed_capacity = ZSTD_compressBound(size);
+        writer->packed = must_realloc(writer->packed, writer->packed_capacity, 1);
+    }
+    size_t packed = ZSTD_compressCCtx(writer->compressor, writer->packed, writer->packed_capacity,
+                                      bytes, size, COMPRESSION_LEVEL);
+    if (!ZSTD_isError(packed))
+        return packed;
+    writer->failed = true;
+    fail(&writer->error, "zstd: %s", ZSTD_getErrorName(packed));
+    return 0;
+}
+
+bool writer_add_block(struct writer *writer, int64_t process, const uint8_t *records, size_t size)
+{
+    int64_t calls = 0;
+    int64_t dropped = 0;
+    bool any_failure = false;
+    struct cursor cursor = {records, records + size, false};
+    struct cursor body;
+    for (unsigned type; (type = take_record(&cursor, &body));) {
+        uint64_t first = take_number(&body);
+        if (type == RECORD_ENTER) {
+            describe_function(writer, first);
+            calls++;
+        } else if (type == RECORD_GAP) {
+            dropped += (uint32_t)first;
+        }
+        any_failure |= (type == RECORD_EXIT && first) || type == RECORD_FAULT;
+    }
+    size_t packed = compress(writer, records, size);
+    run(writer, "INSERT INTO blocks (process, size, checksum, data) VALUES (?, ?, ?, ?)", "iiib",
+        process, (int64_t)size, (int64_t)XXH3_64bits(records, size), writer->packed, packed);
+    run(writer,
+        "UPDATE processes SET calls = calls + ?, dropped = dropped + ?, blocks = blocks + 1 "
+        "WHERE id = ?",
+        "iii", calls, dropped, process);
+    return any_failure;
+}
+
+int64_t writer_add_chunk(struct writer *writer, const void *bytes, size_t size)
+{
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(&hash, XXH3_128bits(bytes, size));
+    int64_t id = run(writer, "SELECT id FROM chunks WHERE hash = ?", "b", &hash, sizeof hash);
+    if (id)
+        return id;
+    size_t packed = compress(writer, bytes, size);
+    run(writer, "INSERT INTO chunks (hash, size, data) VALUES (?, ?, ?)", "bib", &hash, sizeof hash,
+        (int64_t)size, writer->packed, packed);
+    return sqlite3_last_insert_rowid(writer->database);
+}
+
+void writer_add_payload(struct writer *writer, int64_t payload, int64_t size, const int64_t *chunks,
+                        size_t count)
+{
+    size_t bytes = count * sizeof *chunks;
+    run(writer, "REPLACE INTO payloads VALUES (?, ?, ?, ?)", "iiib", payload, size,
+        (int64_t)XXH3_64bits_withSeed(chunks, bytes, (uint64_t)payload), chunks, bytes);
+}
+
+void writer_add_module(struct writer *writer, int64_t process, int64_t module, int64_t payload)
+{
+    run(writer, "REPLACE INTO modules VALUES (?, ?, ?)", "iii", process, module, payload);
+}
+
+void writer_add_failure(struct writer *writer, int64_t process, int64_t call, const char *function,
+                        const char *status, const char *device_error)
+{
+    run(writer, "REPLACE INTO failures VALUES (?, ?, ?, ?, ?)", "iittt", process, call, function,
+        status, device_error);
+}
+
+void writer_add_suspect(struct writer *writer, int64_t process, int64_t call, const char *function,
+                        const char *kernel)
+{
+    run(writer, "INSERT INTO suspects VALUES (?, ?, ?, ?)", "iitt", process, call, function,
+        kernel);
+}
