@@ -1,4 +1,24 @@
+# Results must be rounded as the PTX says: no fusing, and no assuming the rounding mode.
+ptx_flags = ['-ffp-contract=off', '-frounding-math', '-fno-math-errno']
+
 ptx = declare_dependency(
-  link_with: static_library('ptx', '../memory.c', dependencies: [base, image, libm], pic: true),
+  link_with: static_library(
+    'ptx',
+    '../memory.c',
+    # Loading
+    'module.c', 'names.c', 'variables.c',
+    # Decoding
+    'body.c', 'kernel.c', 'lines.c', 'opcodes.c', 'operands.c', 'rank.c', 'types.c',
+    # Operations
+    'op_atomic.c', 'op_barrier.c', 'op_bits.c', 'op_call.c', 'op_compare.c', 'op_control.c',
+    'op_convert.c', 'op_float.c', 'op_integer.c', 'op_memory.c', 'op_move.c', 'op_warp.c',
+    'assert.c', 'printf.c', 'specials.c',
+    # Running
+    'access.c', 'arithmetic.c', 'flow.c', 'frames.c', 'objects.c', 'region.c', 'report.c', 'run.c',
+    'schedule.c',
+    c_args: ptx_flags,
+    dependencies: [base, image, libm],
+    pic: true,
+  ),
   dependencies: [base, image, libm],
 )

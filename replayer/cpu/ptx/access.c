@@ -1,0 +1,226 @@
+/* Finds the memory that an address means, or the fault that it is. */
+#include "replayer/cpu/ptx/access.h"
+
+#include <stdio.h>
+
+static const char *const space_names[] = {
+    [PTX_GLOBAL] = "global",     [PTX_SHARED] = "shared",       [PTX_LOCAL] = "local",
+    [PTX_CONSTANT] = "constant", [PTX_PARAMETER] = "parameter",
+};
+
+/* An address with its window taken off, and the object that it is held to. */
+struct target {
+    enum ptx_space space;
+    uint64_t address;
+    struct object object;
+    bool has_object;
+};
+
+static bool in_allocations(unsigned space)
+{
+    return space == PTX_GLOBAL || space == PTX_CONSTANT;
+}
+
+static uint64_t doubt_key(const struct machine *machine, const struct object *object)
+{
+    if (object->allocation)
+        return (uintptr_t)object->allocation;
+    return (machine->block_number << 32 | object->base) << 1 | 1;
+}
+
+static void doubt_targets(struct warp *warp, const struct shadow *shadow, uint32_t lanes)
+{
+    struct machine *machine = warp->machine;
+    EACH_LANE(lane, lanes) {
+        uint32_t origin = shadow_origin(shadow, lane);
+        const struct object *object = &machine->objects.items[origin];
+        if (origin >= FIRST_OBJECT_ORIGIN && object->space != PTX_LOCAL)
+            ptx_remember(&machine->doubted, doubt_key(machine, object), machine);
+    }
+}
+
+struct access access_begin(struct warp *warp, const struct instruction *in, bool is_write,
+                           uint32_t *lanes)
+{
+    struct operand base = in->operands[0];
+    const struct shadow *shadow = frame_shadow(warp->frame, base);
+    if (shadow && shadow->unknown & *lanes) {
+        if (is_write)
+            doubt_targets(warp, shadow, shadow->unknown & *lanes);
+        *lanes = warp_require_known(warp, in, *lanes, base, "an address depends on unknown bytes");
+    }
+    return (struct access){.warp = warp,
+                           .in = in,
+                           .space = in->access.space,
+                           .size = type_bytes(in->mode.type) * in->count,
+                           .used_from = in->access.used_from,
+                           .used_to = in->access.used_to,
+                           .is_write = is_write,
+                           .polls = in->access.polls,
+                           .read_only = in->access.read_only,
+                           .bases = frame_values(warp->frame, base),
+                           .base_shadow = shadow,
+                           .displacement = in->access.offset,
+                           .address_mask = base.bits == 32 ? UINT32_MAX : UINT64_MAX};
+}
+
+static bool origin_applies(const struct access *access, const struct object *object)
+{
+    return access->space == SPACE_GENERIC || access->space == object->space ||
+           (in_allocations(access->space) && in_allocations(object->space));
+}
+
+static struct target find_target(const struct access *access, uint64_t address, uint32_t origin)
+{
+    struct machine *machine = access->warp->machine;
+    struct target target = {.address = address};
+    target.space = access->space == SPACE_GENERIC ? space_of_generic(address) : access->space;
+    if (origin >= FIRST_OBJECT_ORIGIN && origin_applies(access, &machine->objects.items[origin])) {
+        target.object = machine->objects.items[origin];
+        target.has_object = true;
+        target.space = target.object.space;
+    }
+    if (access->space == SPACE_GENERIC)
+        target.address -= space_window(target.space);
+    if (target.has_object)
+        return target;
+
+    uint64_t first = target.address + access->used_from;
+    if (in_allocations(target.space)) {
+        struct allocation *home = memory_at(machine->memory, first);
+        if ((target.has_object = home != NULL))
+            target.object =
+                (struct object){target.space, home->base, home->size, home->name, home, 0};
+    } else if (machine->checked) {
+        origin = machine_origin_at(machine, access->warp->frame, target.space, first);
+        target.object = machine->objects.items[origin];
+        target.has_object = origin != ORIGIN_NONE;
+    }
+    return target;
+}
+
+static bool report_fault(const struct access *access, uint32_t lane, const struct target *target,
+                         enum ptx_outcome outcome)
+{
+    if (access->quiet)
+        return false;
+    const char *how = outcome == PTX_MISALIGNED       ? "is misaligned"
+                      : outcome == PTX_USE_AFTER_FREE ? "is in freed memory"
+                                                      : "is out of bounds";
+    bool whole = outcome == PTX_MISALIGNED;
+    uint64_t address = target->address + (whole ? 0 : access->used_from);
+    uint32_t size = whole ? access->size : access->used_to - access->used_from;
+    struct ptx_result *result =
+        warp_report(access->warp, access->in, lane, outcome, "a %u-byte %s %s at 0x%llx %s", size,
+                    space_names[target->space], access->is_write ? "write" : "read",
+                    (unsigned long long)address, how);
+    if (result) {
+        result->access.space = target->space;
+        result->access.is_write = access->is_write;
+        result->access.address = address;
+        result->access.size = size;
+        result->access.object_base = target->object.base;
+        result->access.object_size = target->object.size;
+        result->access.allocation = target->object.allocation;
+        snprintf(result->access.object_name, sizeof result->access.object_name, "%s",
+                 target->object.name ? target->object.name : "");
+        ptx_report_source(result, shadow_source(access->base_shadow, lane));
+    }
+    warp_halt(access->warp, 1U << lane);
+    return false;
+}
+
+/* All the memory behind the target: its allocation, or its whole space. */
+static struct region backing_region(const struct access *access, const struct target *target)
+{
+    struct machine *machine = access->warp->machine;
+    struct allocation *home = target->object.allocation;
+    if (home)
+        return (struct region){.low = home->base,
+                               .size = home->size,
+                               .bytes = home->bytes,
+                               .known = home->known,
+                               .allocation = home};
+    if (target->space == PTX_SHARED)
+        return scratch_region(&machine->shared, false);
+    if (target->space == PTX_LOCAL)
+        return scratch_region(&access->warp->local, true);
+    if (target->space == PTX_PARAMETER && !access->is_write)
+        return (struct region){.size = machine->kernel->parameters.bytes,
+                               .bytes = machine->parameters};
+    return (struct region){0};
+}
+
+static bool narrow_to_object(struct region *region, const struct object *object)
+{
+    region->start = object->base - region->low;
+    if (region->start > region->size || object->size > region->size - region->start)
+        return false;
+    region->low = object->base;
+    region->size = object->size;
+    return true;
+}
+
+static bool is_untrusted(const struct access *access, const struct target *target)
+{
+    const struct machine *machine = access->warp->machine;
+    if (!machine->checked || !machine->some_halted || access->read_only ||
+        (target->space != PTX_GLOBAL && target->space != PTX_SHARED))
+        return false;
+    return access->polls || machine->block_spoiled ||
+           map_get(&machine->doubted, doubt_key(machine, &target->object));
+}
+
+/* A pointer to the start of one allocation may really be the end of the one before. */
+static void consider_previous(const struct access *access, uint32_t lane, struct target *target)
+{
+    const struct object *previous = &access->warp->machine->objects.items[target->object.before];
+    if (!span_holds(previous->base, previous->size, access, target->address))
+        return;
+    warp_report(access->warp, access->in, lane, PTX_UNDECIDED,
+                "a pointer to 0x%llx is both the end of one allocation and the start of the next; "
+                "an access at 0x%llx is valid only if it came from the first",
+                (unsigned long long)target->object.base, (unsigned long long)target->address);
+    target->object = *previous;
+}
+
+bool access_resolve(struct access *access, uint32_t lane, uint64_t address, uint32_t origin)
+{
+    struct target target = find_target(access, address, origin);
+    if (target.object.before)
+        consider_previous(access, lane, &target);
+    struct region region = backing_region(access, &target);
+    bool located =
+        target.has_object ? narrow_to_object(&region, &target.object) : !access->warp->machine->checked;
+    if (!located || !span_holds(region.low, region.size, access, target.address))
+        return report_fault(access, lane, &target, PTX_OUT_OF_BOUNDS);
+    if (region.allocation && region.allocation->freed)
+        return report_fault(access, lane, &target, PTX_USE_AFTER_FREE);
+    if (address & (access->size - 1))
+        return report_fault(access, lane, &target, PTX_MISALIGNED);
+    region.low += address - target.address;
+    region.origin = origin;
+    region.untrusted = is_untrusted(access, &target);
+    access->region = region;
+    return true;
+}
+
+bool access_peek(struct warp *warp, uint32_t lane, uint64_t address, unsigned size, uint64_t *value)
+{
+    uint64_t bases[WARP_SIZE];
+    bases[lane] = address;
+    struct access access = {.warp = warp,
+                            .space = SPACE_GENERIC,
+                            .size = size,
+                            .used_to = size,
+                            .read_only = true,
+                            .quiet = true,
+                            .bases = bases,
+                            .address_mask = UINT64_MAX};
+    uint64_t offset = 0;
+    if (!access_locate(&access, lane, &offset))
+        return false;
+    struct datum datum = region_read(warp->machine, &access.region, offset, size, false);
+    *value = datum.bits;
+    return !datum.unknown;
+}

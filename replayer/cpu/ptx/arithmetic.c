@@ -1,0 +1,77 @@
+/* Runs the instructions that compute one register from others. */
+#include <fenv.h>
+
+#include "replayer/cpu/ptx/decoder.h"
+#include "replayer/cpu/ptx/machine.h"
+
+static void copy_lanes(uint64_t *to, const uint64_t *from, uint32_t lanes)
+{
+    if (lanes == ALL_LANES) {
+        memcpy(to, from, sizeof(struct lanes));
+        return;
+    }
+    EACH_LANE(lane, lanes)
+        to[lane] = from[lane];
+}
+
+void ptx_run_arithmetic(struct warp *warp, const struct instruction *in, uint32_t lanes)
+{
+    struct frame *frame = warp->frame;
+    const uint64_t *inputs[MAX_INPUTS];
+    for (int i = 0; i < MAX_INPUTS; i++)
+        inputs[i] = frame_values(frame, in->operands[1 + i]);
+    uint64_t *result = frame->registers[in->operands[0].index].of;
+    if (!frame->shadows) {
+        in->compute(&in->mode, lanes, result, inputs);
+        return;
+    }
+
+    uint32_t tracked = 0;
+    for (int i = 1; i <= in->count; i++) {
+        const struct shadow *shadow = frame_shadow(frame, in->operands[i]);
+        tracked |= shadow ? shadow->unknown | shadow->pointers | shadow->sourced : 0;
+    }
+    if (!(tracked & lanes)) {
+        in->compute(&in->mode, lanes, result, inputs);
+        shadow_clear(&frame->shadows[in->operands[0].index], lanes);
+        return;
+    }
+    struct lanes computed;
+    in->compute(&in->mode, lanes, computed.of, inputs);
+    warp_propagate(warp, in, lanes, computed.of);
+    copy_lanes(result, computed.of, lanes);
+}
+
+void ptx_run_rounded(struct warp *warp, const struct instruction *in, uint32_t lanes)
+{
+    static const int host_modes[] = {
+        [ROUND_NEAREST] = FE_TONEAREST, [ROUND_TOWARD_ZERO] = FE_TOWARDZERO,
+        [ROUND_DOWN] = FE_DOWNWARD,     [ROUND_UP] = FE_UPWARD,
+        [ROUND_NEAREST_AWAY] = FE_TONEAREST,
+    };
+    fesetround(host_modes[in->mode.rounding]);
+    ptx_run_arithmetic(warp, in, lanes);
+    fesetround(FE_TONEAREST);
+}
+
+void frame_fill(struct frame *frame, struct operand operand, uint32_t lanes, uint64_t value,
+                uint32_t origin)
+{
+    uint64_t *values = frame->registers[operand.index].of;
+    struct shadow *shadow = frame_shadow(frame, operand);
+    if (lanes == ALL_LANES) {
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            values[lane] = value;
+    } else {
+        EACH_LANE(lane, lanes)
+            values[lane] = value;
+    }
+    if (!shadow)
+        return;
+    shadow_clear(shadow, lanes);
+    if (origin == ORIGIN_NONE)
+        return;
+    shadow->pointers |= lanes;
+    EACH_LANE(lane, lanes)
+        shadow->origins[lane] = origin;
+}

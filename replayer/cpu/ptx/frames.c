@@ -1,0 +1,144 @@
+/* Frames and scratch memory. Both are reused, and their total is limited. */
+#include "replayer/cpu/ptx/machine.h"
+
+#define MAX_FOOTPRINT (UINT64_C(2) << 30)
+
+enum {
+    MAX_CALL_DEPTH = 1024,
+};
+
+static bool charge(struct machine *machine, uint64_t bytes)
+{
+    if (bytes > MAX_FOOTPRINT - machine->footprint)
+        return false;
+    machine->footprint += bytes;
+    return true;
+}
+
+void scratch_free(struct scratch *scratch)
+{
+    free(scratch->bytes);
+    free(scratch->known);
+    free(scratch->notes);
+    *scratch = (struct scratch){0};
+}
+
+static void spread(void *to, size_t to_size, const void *from, size_t from_size, uint32_t copies)
+{
+    for (size_t i = 0; from && i < copies; i++)
+        memcpy((char *)to + i * to_size, (const char *)from + i * from_size, from_size);
+}
+
+bool scratch_reserve(struct machine *machine, struct scratch *scratch, uint32_t size,
+                     uint32_t copies)
+{
+    if (size <= scratch->size)
+        return true;
+    size = (uint32_t)ptx_align(size + scratch->size / 2, 64);
+    size_t total = (size_t)size * copies;
+    size_t cost_per_byte = machine->checked ? 1 + sizeof(struct note) / 4 : 1;
+    if (!charge(machine, (total - (size_t)scratch->size * copies) * cost_per_byte))
+        return false;
+
+    struct scratch larger = {.bytes = must_alloc(total, 1), .size = size};
+    spread(larger.bytes, size, scratch->bytes, scratch->size, copies);
+    if (machine->checked) {
+        larger.known = must_alloc(total / 8 + 2, 1);
+        larger.notes = must_alloc(total / 4, sizeof *larger.notes);
+        spread(larger.known, size / 8, scratch->known, scratch->size / 8, copies);
+        spread(larger.notes, size / 4 * sizeof(struct note), scratch->notes,
+               scratch->size / 4 * sizeof(struct note), copies);
+    }
+    scratch_free(scratch);
+    *scratch = larger;
+    return true;
+}
+
+static void make_spare(struct machine *machine, struct frame *frame)
+{
+    frame->next_spare = map_get(&machine->spare_frames, frame->function->number);
+    ptx_remember(&machine->spare_frames, frame->function->number, frame);
+}
+
+static struct frame *take_frame(struct machine *machine, const struct function *function)
+{
+    struct frame *frame = map_remove(&machine->spare_frames, function->number);
+    if (frame) {
+        if (frame->next_spare)
+            ptx_remember(&machine->spare_frames, function->number, frame->next_spare);
+        return frame;
+    }
+    size_t register_bytes = sizeof(struct lanes) + (machine->checked ? sizeof(struct shadow) : 0);
+    if (!charge(machine, sizeof *frame + function->register_count * register_bytes))
+        return NULL;
+    frame = must_alloc(1, sizeof *frame);
+    frame->function = function;
+    frame->registers = must_alloc(function->register_count, sizeof *frame->registers);
+    if (machine->checked)
+        frame->shadows = must_alloc(function->register_count, sizeof *frame->shadows);
+    ARRAY_PUSH(&machine->frames, frame);
+    return frame;
+}
+
+static void forget_contents(struct warp *warp, struct frame *frame)
+{
+    const struct function *function = frame->function;
+    for (uint32_t i = 0; i < function->register_count; i++) {
+        shadow_clear(&frame->shadows[i], ALL_LANES);
+        frame->shadows[i].unknown = ALL_LANES;
+    }
+    EACH_LANE(lane, function->frame_bytes ? frame->lanes : 0)
+        memset(warp->local.known + ((size_t)lane * warp->local.size + frame->base) / 8, 0,
+               function->frame_bytes / 8);
+}
+
+struct frame *frame_enter(struct warp *warp, const struct function *function, struct frame *caller,
+                          uint32_t lanes)
+{
+    struct machine *machine = warp->machine;
+    uint32_t depth = caller ? caller->depth + 1 : 0;
+    uint64_t base = caller ? caller->base + caller->function->frame_bytes : SCRATCH_MARGIN;
+    base = ptx_align(base, function->frame_alignment);
+    uint64_t top = base + function->frame_bytes;
+    if (depth > MAX_CALL_DEPTH || top > SCRATCH_MARGIN + MAX_LOCAL_BYTES)
+        return NULL;
+    if (function->frame_bytes &&
+        !scratch_reserve(machine, &warp->local, (uint32_t)top + SCRATCH_MARGIN, WARP_SIZE))
+        return NULL;
+    struct frame *frame = take_frame(machine, function);
+    if (!frame)
+        return NULL;
+    frame->caller = caller;
+    frame->lanes = lanes;
+    frame->depth = depth;
+    frame->base = (uint32_t)base;
+    if (machine->checked)
+        forget_contents(warp, frame);
+    return frame;
+}
+
+void frame_leave(struct machine *machine, struct frame *frame, uint32_t lanes)
+{
+    frame->lanes &= ~lanes;
+    if (!frame->lanes)
+        make_spare(machine, frame);
+}
+
+void machine_reclaim_frames(struct machine *machine)
+{
+    ARRAY_EACH(frame, &machine->frames) {
+        if ((*frame)->lanes)
+            frame_leave(machine, *frame, ALL_LANES);
+    }
+}
+
+void machine_free_frames(struct machine *machine)
+{
+    ARRAY_EACH(frame, &machine->frames) {
+        free((*frame)->registers);
+        free((*frame)->shadows);
+        free(*frame);
+    }
+    ARRAY_FREE(&machine->frames);
+    map_free(&machine->spare_frames, NULL);
+}

@@ -1,0 +1,102 @@
+/* Readies a kernel for its first launch. */
+#include "replayer/cpu/ptx/decoder.h"
+
+enum {
+    DYNAMIC_SHARED_ALIGNMENT = 16,
+};
+
+struct reach {
+    struct map seen;
+    ARRAY(struct function *) functions;
+};
+
+static void reach_function(struct reach *reach, struct function *function)
+{
+    if (function->alias_of)
+        function = function->alias_of;
+    if (!function->has_body || map_get(&reach->seen, function->number))
+        return;
+    ptx_remember(&reach->seen, function->number, function);
+    ARRAY_PUSH(&reach->functions, function);
+}
+
+/* A function pointer can come from another kernel, so an indirect call may reach any function. */
+static void decode_reachable(struct ptx_kernel *kernel, struct reach *reach)
+{
+    bool reached_all = false;
+    ptx_remember(&reach->seen, kernel->function->number, kernel->function);
+    ARRAY_PUSH(&reach->functions, kernel->function);
+    for (size_t i = 0; i < reach->functions.count; i++) {
+        struct function *function = reach->functions.items[i];
+        function_decode(kernel->module, function);
+        ARRAY_EACH(callee, &function->callees)
+            reach_function(reach, *callee);
+        if (!function->calls_indirectly || reached_all)
+            continue;
+        reached_all = true;
+        ARRAY_EACH(other, &kernel->module->functions) {
+            if (!(*other)->is_kernel)
+                reach_function(reach, *other);
+        }
+    }
+}
+
+static void place_shared(struct ptx_kernel *kernel, const struct variable *variable,
+                         uint64_t *dynamic_alignment)
+{
+    if (map_get(&kernel->shared, variable->number))
+        return;
+    struct shared_variable placed = {.variable = variable};
+    if (variable->is_external) {
+        if (variable->alignment > *dynamic_alignment)
+            *dynamic_alignment = variable->alignment;
+    } else if (kernel->static_shared_bytes <= MAX_SHARED_BYTES) {
+        uint64_t at = ptx_align(SCRATCH_MARGIN + kernel->static_shared_bytes, variable->alignment);
+        placed.address = (uint32_t)at;
+        kernel->static_shared_bytes = at + variable->size - SCRATCH_MARGIN;
+    }
+    ptx_remember(&kernel->shared, variable->number, must_copy(&placed, sizeof placed));
+}
+
+static void lay_out_shared(struct ptx_kernel *kernel, struct reach *reach)
+{
+    uint64_t dynamic_alignment = DYNAMIC_SHARED_ALIGNMENT;
+    ARRAY_EACH(function, &reach->functions) {
+        ARRAY_EACH(variable, &(*function)->shared_variables)
+            place_shared(kernel, *variable, &dynamic_alignment);
+    }
+    kernel->dynamic_shared_address =
+        ptx_align(SCRATCH_MARGIN + kernel->static_shared_bytes, dynamic_alignment);
+    MAP_EACH(entry, &kernel->shared) {
+        struct shared_variable *placed = entry->value;
+        if (placed->variable->is_external)
+            placed->address = (uint32_t)kernel->dynamic_shared_address;
+    }
+}
+
+void kernel_prepare(struct ptx_kernel *kernel)
+{
+    if (kernel->prepared)
+        return;
+    kernel->prepared = true;
+    struct reach reach = {0};
+    decode_reachable(kernel, &reach);
+    lay_out_shared(kernel, &reach);
+    map_free(&reach.seen, NULL);
+    ARRAY_FREE(&reach.functions);
+}
+
+struct ptx_kernel_facts ptx_kernel_facts(struct ptx_kernel *kernel)
+{
+    kernel_prepare(kernel);
+    const struct instruction *first = kernel->function->code.items;
+    uint64_t shared = kernel->static_shared_bytes;
+    return (struct ptx_kernel_facts){
+        .layout = {kernel->function->name, kernel->parameters.parameters.items,
+                   kernel->parameters.parameters.count},
+        .parameter_bytes = kernel->parameters.bytes,
+        .static_shared_bytes = shared < UINT32_MAX ? (uint32_t)shared : UINT32_MAX,
+        .max_threads = kernel->max_threads,
+        .empty = first->run == ptx_run_exit && !first->guard.is_register,
+    };
+}

@@ -1,0 +1,247 @@
+/* The state of one launch: its current block, that block's warps, and their frames. */
+#pragma once
+
+#include "replayer/cpu/ptx/program.h"
+#include "replayer/cpu/ptx/shadow.h"
+
+enum {
+    BARRIER_COUNT = 16,
+};
+
+/* A stretch of memory that a pointer can come from: an allocation or a variable. */
+struct object {
+    enum ptx_space space;
+    uint64_t base, size;
+    const char *name;
+    struct allocation *allocation;
+    uint32_t before; /* the origin that ends at `base`, when the pointer could be from either */
+};
+
+/* What the last store to a word of shared or local memory knew, beside the bytes. */
+struct note {
+    struct source source;
+    uint32_t origin;
+    uint8_t start, size; /* of that store; `start` is its offset modulo 8 */
+};
+
+/* Shared memory, or the local memory of a warp's lanes one after another. */
+struct scratch {
+    uint8_t *bytes, *known;
+    struct note *notes;
+    uint32_t size; /* for each lane, in local memory */
+};
+
+/* One call, for the lanes that made it together. */
+struct frame {
+    const struct function *function;
+    struct frame *caller, *next_spare;
+    const struct instruction *call;
+    uint32_t lanes, depth;
+    uint32_t base; /* of its variables in local memory */
+    struct lanes *registers;
+    struct shadow *shadows; /* NULL in unchecked memory */
+};
+
+struct position {
+    struct frame *frame;
+    const struct instruction *next;
+};
+
+struct warp {
+    struct machine *machine;
+    uint32_t first_thread;
+    bool started;
+
+    /* The lanes that are running now, and where they are. */
+    uint32_t active;
+    struct frame *frame;
+    const struct instruction *next;
+    uint32_t meeting_rank; /* where other ready lanes of this frame wait */
+
+    /* A live lane is ready, at a barrier, at a collective operation, or halted. */
+    uint32_t live, ready, at_barrier, at_collective;
+    uint32_t halted;  /* by a fault or by something that cannot be decided */
+    uint32_t yielded; /* ready, but letting the others go first */
+    struct position positions[WARP_SIZE];
+    uint32_t members[WARP_SIZE]; /* that a lane waits for at a collective operation */
+    uint8_t barrier_of[WARP_SIZE];
+    bool counted_at_barrier;
+
+    /* A loop that polls the same values again and again is waiting for another thread. */
+    uint64_t polled, polled_before, turn_start;
+    uint32_t idle_rounds;
+
+    struct scratch local;
+    uint32_t branch_sourced;
+    struct source branch_sources[WARP_SIZE]; /* of each lane's last branch condition */
+};
+
+struct barrier {
+    uint32_t warps_arrived, warps_waiting;
+    uint32_t warps_expected; /* 0 expects all that are live */
+    uint32_t votes, votes_for;
+    bool votes_unknown;
+};
+
+struct machine {
+    struct ptx_kernel *kernel;
+    struct memory *memory;
+    const struct ptx_launch *launch;
+    struct ptx_result *result;
+    bool checked;
+    uint8_t *parameters;
+    uint32_t thread_count, warp_count;
+    uint16_t thread_index[3][MAX_BLOCK_THREADS];
+
+    uint32_t block[3];
+    uint64_t block_number, steps, step_limit, earlier_steps;
+    struct warp *warps;
+    uint32_t live_warps;
+    struct barrier barriers[BARRIER_COUNT];
+    struct scratch shared, spare_local;
+
+    struct map spare_frames; /* function number -> struct frame */
+    ARRAY(struct frame *) frames;
+    uint64_t footprint;
+
+    ARRAY(struct object) objects; /* by origin */
+    struct map variable_origins, allocation_origins;
+    struct map mangled_words; /* global addresses that hold pieces or differences of pointers */
+    bool too_many_mangled;
+    struct map doubted; /* what a halted thread was about to store to, at an unknown place */
+
+    uint64_t reported_block;
+    uint32_t reported_thread;
+    bool some_halted; /* so what a thread polls may differ from what it would have been */
+    bool block_spoiled; /* its threads were let past waits for halted ones */
+    bool block_ends, launch_ends;
+};
+
+static inline uint64_t *frame_values(const struct frame *frame, struct operand operand)
+{
+    return (operand.is_register ? frame->registers : frame->function->constants.items)[operand.index]
+        .of;
+}
+
+/* NULL when all is known and nothing is tracked. */
+static inline struct shadow *frame_shadow(const struct frame *frame, struct operand operand)
+{
+    return operand.is_register && frame->shadows ? &frame->shadows[operand.index] : NULL;
+}
+
+static inline uint32_t frame_unknown_lanes(const struct frame *frame, struct operand operand)
+{
+    const struct shadow *shadow = frame_shadow(frame, operand);
+    return shadow ? shadow->unknown : 0;
+}
+
+static inline struct datum frame_get(const struct frame *frame, struct operand operand,
+                                     uint32_t lane)
+{
+    struct datum datum = shadow_get(frame_shadow(frame, operand), lane);
+    datum.bits = frame_values(frame, operand)[lane];
+    datum.unknown &= low_bits(operand.bits);
+    return datum;
+}
+
+static inline void frame_put(struct frame *frame, struct operand operand, uint32_t lane,
+                             struct datum datum)
+{
+    frame->registers[operand.index].of[lane] = datum.bits;
+    if (frame->shadows)
+        shadow_put(&frame->shadows[operand.index], lane, datum, low_bits(operand.bits));
+}
+
+/* Gives the lanes one known value. */
+void frame_fill(struct frame *frame, struct operand operand, uint32_t lanes, uint64_t value,
+                uint32_t origin);
+
+/* frames.c */
+
+/* NULL when the call is too deep, or the block too large. */
+struct frame *frame_enter(struct warp *warp, const struct function *function, struct frame *caller,
+                          uint32_t lanes);
+void frame_leave(struct machine *machine, struct frame *frame, uint32_t lanes);
+/* Makes every frame spare, after a block that left some in use. */
+void machine_reclaim_frames(struct machine *machine);
+void machine_free_frames(struct machine *machine);
+
+bool scratch_reserve(struct machine *machine, struct scratch *scratch, uint32_t size,
+                     uint32_t copies);
+void scratch_free(struct scratch *scratch);
+
+/* schedule.c */
+
+/* Runs ready lanes until none is left or all have yielded. */
+void warp_run(struct warp *warp);
+
+/* Takes lanes out of the running group. They stay ready, at that place. */
+void warp_park(struct warp *warp, uint32_t lanes, struct frame *frame,
+               const struct instruction *next);
+
+/* Ends the running group. Of its lanes, those given are no longer ready. */
+void warp_suspend(struct warp *warp, uint32_t lanes);
+void warp_jump(struct warp *warp, const struct instruction *in, uint32_t lanes, uint32_t target);
+
+/* Lanes that are ready, or halted, leave for good. */
+void warp_retire(struct warp *warp, uint32_t lanes);
+
+/* Completes the collective operations whose members have all arrived. */
+void warp_settle_collectives(struct warp *warp);
+
+/* Counts the warp in at a barrier once all its lanes wait there, and opens full barriers. */
+void warp_settle_barriers(struct warp *warp);
+
+/* report.c */
+
+/*
+ * Records an outcome unless an earlier one outranks it. Returns the result, for the caller to add
+ * to, or NULL. These leave the lane running; `in` belongs to the warp's current frame.
+ */
+__attribute__((format(printf, 5, 6))) struct ptx_result *
+warp_report(struct warp *warp, const struct instruction *in, uint32_t lane,
+            enum ptx_outcome outcome, const char *format, ...);
+void ptx_report_source(struct ptx_result *result, struct source source);
+
+/* Stops lanes where they are, as if they were never scheduled again. */
+void warp_halt(struct warp *warp, uint32_t lanes);
+
+/* Bounds how long the block may go on once a thread has halted. */
+void machine_limit_steps(struct machine *machine);
+
+/* Reports the first of the lanes, and halts them all. */
+void warp_give_up(struct warp *warp, const struct instruction *in, uint32_t lanes,
+                  enum ptx_outcome outcome, const char *reason);
+
+/* Halts the lanes in which the operand is unknown, and returns the others. */
+uint32_t warp_require_known(struct warp *warp, const struct instruction *in, uint32_t lanes,
+                            struct operand operand, const char *reason);
+
+static inline bool outcome_is_fault(enum ptx_outcome outcome)
+{
+    return outcome >= PTX_OUT_OF_BOUNDS && outcome <= PTX_TRAP;
+}
+
+/* objects.c */
+
+uint64_t machine_variable_address(const struct machine *machine, const struct frame *frame,
+                                  const struct variable *variable);
+uint32_t machine_variable_origin(struct machine *machine, const struct frame *frame,
+                                 const struct variable *variable);
+uint32_t machine_allocation_origin(struct machine *machine, struct allocation *allocation);
+
+/* The origin of a 64-bit value that came from memory with none recorded. */
+uint32_t machine_origin_by_value(struct machine *machine, uint64_t value);
+
+/* The variable that holds an address in shared, local or parameter space, or ORIGIN_NONE. */
+uint32_t machine_origin_at(struct machine *machine, const struct frame *frame, enum ptx_space space,
+                           uint64_t address);
+
+/* Whether a pointer, generic or not, lies in its origin or at its end. */
+bool machine_points_into(const struct machine *machine, uint32_t origin, uint64_t value);
+
+/* flow.c */
+
+/* Gives the result's shadow, before the result replaces any input. */
+void warp_propagate(struct warp *warp, const struct instruction *in, uint32_t lanes,
+                    const uint64_t *result);

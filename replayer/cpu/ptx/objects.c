@@ -1,0 +1,122 @@
+/* The objects that pointers come from. Each gets its origin when a launch first meets it. */
+#include "replayer/cpu/ptx/machine.h"
+
+static uint32_t intern(struct machine *machine, struct map *origins, uint64_t key,
+                       struct object object)
+{
+    uint32_t origin = (uint32_t)machine->objects.count;
+    ARRAY_PUSH(&machine->objects, object);
+    ptx_remember(origins, key, (void *)(uintptr_t)origin);
+    return origin;
+}
+
+static uint32_t interned(const struct map *origins, uint64_t key)
+{
+    return (uint32_t)(uintptr_t)map_get(origins, key);
+}
+
+uint64_t machine_variable_address(const struct machine *machine, const struct frame *frame,
+                                  const struct variable *variable)
+{
+    if (variable->space != PTX_SHARED)
+        return variable->address + (variable->space == PTX_LOCAL ? frame->base : 0);
+    const struct shared_variable *placed = map_get(&machine->kernel->shared, variable->number);
+    return placed ? placed->address : 0;
+}
+
+static uint64_t variable_size(const struct machine *machine, const struct variable *variable)
+{
+    return variable->is_external ? machine->launch->dynamic_shared_bytes : variable->size;
+}
+
+uint32_t machine_variable_origin(struct machine *machine, const struct frame *frame,
+                                 const struct variable *variable)
+{
+    uint64_t key =
+        variable->number | (uint64_t)(variable->space == PTX_LOCAL ? frame->base : 0) << 32;
+    uint32_t origin = interned(&machine->variable_origins, key);
+    if (origin)
+        return origin;
+    struct object object = {.space = variable->space,
+                            .base = machine_variable_address(machine, frame, variable),
+                            .size = variable_size(machine, variable),
+                            .name = variable->name};
+    if (object.space == PTX_GLOBAL || object.space == PTX_CONSTANT) {
+        /* The memory may not be the one that the module was loaded into. */
+        struct allocation *home = object.allocation = memory_at(machine->memory, object.base);
+        if (!home || object.size > home->size - (object.base - home->base))
+            return ORIGIN_NONE;
+    }
+    return intern(machine, &machine->variable_origins, key, object);
+}
+
+static uint32_t intern_allocation(struct machine *machine, struct allocation *allocation,
+                                  uint32_t before)
+{
+    uint64_t key = (uintptr_t)allocation | (before != ORIGIN_NONE);
+    uint32_t origin = interned(&machine->allocation_origins, key);
+    if (origin)
+        return origin;
+    bool is_constant = allocation->kind == ALLOCATION_CONSTANT_VARIABLE;
+    return intern(machine, &machine->allocation_origins, key,
+                  (struct object){is_constant ? PTX_CONSTANT : PTX_GLOBAL, allocation->base,
+                                  allocation->size, allocation->name, allocation, before});
+}
+
+uint32_t machine_allocation_origin(struct machine *machine, struct allocation *allocation)
+{
+    return intern_allocation(machine, allocation, ORIGIN_NONE);
+}
+
+uint32_t machine_origin_by_value(struct machine *machine, uint64_t value)
+{
+    struct allocation *holder = memory_at(machine->memory, value);
+    if (holder && holder->base != value)
+        return machine_allocation_origin(machine, holder);
+    struct allocation *ending = memory_at(machine->memory, value - 1);
+    if (!holder)
+        return ending ? machine_allocation_origin(machine, ending) : ORIGIN_NONE;
+    bool ambiguous = ending && !ending->freed;
+    return intern_allocation(machine, holder,
+                             ambiguous ? machine_allocation_origin(machine, ending) : ORIGIN_NONE);
+}
+
+static bool holds(const struct machine *machine, const struct frame *frame,
+                  const struct variable *variable, enum ptx_space space, uint64_t address)
+{
+    return variable->space == space &&
+           address - machine_variable_address(machine, frame, variable) <
+               variable_size(machine, variable);
+}
+
+uint32_t machine_origin_at(struct machine *machine, const struct frame *frame, enum ptx_space space,
+                           uint64_t address)
+{
+    if (space == PTX_SHARED) {
+        MAP_EACH(entry, &machine->kernel->shared) {
+            const struct shared_variable *placed = entry->value;
+            if (holds(machine, frame, placed->variable, space, address))
+                return machine_variable_origin(machine, frame, placed->variable);
+        }
+        return ORIGIN_NONE;
+    }
+    for (; frame; frame = frame->caller) {
+        /* Variables of scopes that do not nest share their place, so take the largest. */
+        const struct variable *best = NULL;
+        ARRAY_EACH(variable, &frame->function->own_variables) {
+            if (holds(machine, frame, *variable, space, address) &&
+                (!best || (*variable)->address + (*variable)->size > best->address + best->size))
+                best = *variable;
+        }
+        if (best)
+            return machine_variable_origin(machine, frame, best);
+    }
+    return ORIGIN_NONE;
+}
+
+bool machine_points_into(const struct machine *machine, uint32_t origin, uint64_t value)
+{
+    const struct object *object = &machine->objects.items[origin];
+    return value - object->base <= object->size ||
+           value - space_window(object->space) - object->base <= object->size;
+}

@@ -1,0 +1,211 @@
+/* Loads and stores. The first operand is the address, and the elements follow. */
+#include "replayer/cpu/ptx/access.h"
+#include "replayer/cpu/ptx/lanewise.h"
+
+enum {
+    MAX_ELEMENTS = 8,
+    MAX_ACCESS_BYTES = 32,
+};
+
+/* A widened load may reach past its object with the bytes that it does not use. */
+static struct datum read_used_part(const struct access *access, uint64_t offset, unsigned from,
+                                   unsigned size)
+{
+    unsigned first = from > access->used_from ? from : access->used_from;
+    unsigned end = from + size < access->used_to ? from + size : access->used_to;
+    if (first >= end)
+        return (struct datum){.unknown = UINT64_MAX};
+    struct datum datum =
+        region_read(access->warp->machine, &access->region, offset + first, end - first, false);
+    unsigned shift = 8 * (first - from);
+    datum.bits <<= shift;
+    datum.unknown = datum.unknown << shift | ~(low_bits(8 * (end - first)) << shift);
+    return datum;
+}
+
+static void load_tracked(struct access *access, uint32_t lane, uint64_t offset, unsigned size)
+{
+    const struct instruction *in = access->in;
+    for (unsigned i = 0, from = 0; i < in->count; i++, from += size) {
+        struct datum datum = from >= access->used_from && from + size <= access->used_to
+                                 ? region_read(access->warp->machine, &access->region,
+                                               offset + from, size, in->mode.type->class == CLASS_FLOAT)
+                                 : read_used_part(access, offset, from, size);
+        datum.bits = extend(&in->mode, datum.bits);
+        datum.unknown = extend(&in->mode, datum.unknown);
+        frame_put(access->warp->frame, in->operands[1 + i], lane, datum);
+    }
+}
+
+static void run_load(struct warp *warp, const struct instruction *in, uint32_t lanes)
+{
+    struct access access = access_begin(warp, in, false, &lanes);
+    struct lanes *registers = warp->frame->registers;
+    unsigned size = type_bytes(in->mode.type);
+    bool plain = !warp->machine->checked && access.used_to - access.used_from == access.size;
+    EACH_LANE(lane, lanes) {
+        uint64_t offset = 0;
+        if (!access_locate(&access, lane, &offset))
+            continue;
+        if (plain) {
+            const uint8_t *bytes = access.region.bytes + offset;
+            for (unsigned i = 1; i <= in->count; i++, bytes += size)
+                registers[in->operands[i].index].of[lane] = extend(&in->mode, load_bytes(bytes, size));
+        } else {
+            load_tracked(&access, lane, offset, size);
+        }
+        if (access.polls)
+            warp->polled += offset + 1 + (registers[in->operands[1].index].of[lane] << 20);
+    }
+}
+
+static void run_store(struct warp *warp, const struct instruction *in, uint32_t lanes)
+{
+    struct access access = access_begin(warp, in, true, &lanes);
+    unsigned size = type_bytes(in->mode.type);
+    EACH_LANE(lane, lanes) {
+        uint64_t offset = 0;
+        if (!access_locate(&access, lane, &offset))
+            continue;
+        for (unsigned i = 1; i <= in->count; i++, offset += size) {
+            if (warp->machine->checked) {
+                struct datum datum = frame_get(warp->frame, in->operands[i], lane);
+                region_write(warp->machine, &access.region, offset, size, &datum);
+            } else {
+                store_bytes(access.region.bytes + offset, size,
+                            frame_values(warp->frame, in->operands[i])[lane]);
+                region_note_store(&access.region, offset, size);
+            }
+        }
+    }
+}
+
+/* A kernel parameter at a place that the decoder has checked is the same for every lane. */
+static void run_load_parameter(struct warp *warp, const struct instruction *in, uint32_t lanes)
+{
+    struct machine *machine = warp->machine;
+    struct region region = {.bytes = machine->parameters};
+    unsigned size = type_bytes(in->mode.type);
+    for (unsigned i = 0; i < in->count; i++) {
+        struct datum datum = region_read(machine, &region, in->access.offset + i * size, size,
+                                         in->mode.type->class == CLASS_FLOAT);
+        frame_fill(warp->frame, in->operands[1 + i], lanes, extend(&in->mode, datum.bits),
+                   datum.origin);
+    }
+}
+
+void decoder_take_access(struct decoder *decoder, struct instruction *in)
+{
+    static const uint8_t spaces[] = {SPACE_GENERIC, PTX_GLOBAL,    PTX_SHARED,
+                                     PTX_SHARED,    PTX_LOCAL,     PTX_CONSTANT,
+                                     PTX_PARAMETER, PTX_PARAMETER, PTX_PARAMETER};
+    in->access.space =
+        spaces[1 + decoder_take_choice(decoder, "global shared shared::cta local const param "
+                                                "param::entry param::func")];
+    in->access.polls =
+        decoder_take_choice(decoder, "volatile relaxed acquire release acq_rel cv cg") >= 0;
+    in->access.read_only = decoder_take(decoder, "nc");
+    /* One CPU thread sees its own writes in order, and has no caches to steer. */
+    while (decoder_take_choice(decoder, "weak mmio cta cluster gpu sys ca cg cs lu wb wt "
+                                        "L1::evict_normal L1::evict_unchanged L1::evict_first "
+                                        "L1::evict_last L1::no_allocate L2::evict_normal "
+                                        "L2::evict_first L2::evict_last L2::64B L2::128B L2::256B "
+                                        "L2::cache_hint") >= 0)
+        continue;
+    in->mode = ptx_mode_of(decoder_take_type(decoder));
+    in->count = (uint8_t)(1U << (1 + decoder_take_choice(decoder, "v2 v4 v8")));
+    unsigned size = type_bytes(in->mode.type);
+    in->mode.mask = low_bits(8 * size);
+    in->access.used_to = (uint8_t)(size * in->count);
+    if (size * in->count > MAX_ACCESS_BYTES || in->mode.type == &ptx_types[TYPE_TF32])
+        decoder_reject(decoder, NULL);
+}
+
+static void read_elements(struct decoder *decoder, struct instruction *in, const struct type *type)
+{
+    if (decoder_read_vector(decoder, type, in->operands + 1, MAX_ELEMENTS) != in->count)
+        decoder_reject(decoder, "has the wrong number of elements");
+}
+
+void decoder_finish_access(struct decoder *decoder, struct instruction *in,
+                           const struct variable *variable)
+{
+    /* A cache policy may follow. */
+    if (!ptx_at(&decoder->lexer, ";"))
+        decoder_read_input(decoder, &ptx_types[TYPE_U64]);
+    if (variable)
+        in->operands[0] = decoder_address_of(decoder, variable, 0);
+    decoder_emit(decoder, in);
+}
+
+static bool is_fixed_parameter(const struct instruction *in, const struct variable *variable)
+{
+    uint64_t size = type_bytes(in->mode.type) * in->count;
+    return variable && variable->space == PTX_PARAMETER && in->access.space == PTX_PARAMETER &&
+           size <= variable->size && in->access.offset <= variable->size - size;
+}
+
+static void decode_load(struct decoder *decoder, const struct opcode *opcode)
+{
+    (void)opcode;
+    struct instruction in = decoder->blank;
+    in.run = run_load;
+    decoder_take_access(decoder, &in);
+    uint32_t used = decoder->used_bytes_mask & (uint32_t)low_bits(in.access.used_to);
+    decoder->used_bytes_mask = 0;
+    if (used) {
+        in.access.used_from = (uint8_t)__builtin_ctz(used);
+        in.access.used_to = (uint8_t)(32 - __builtin_clz(used));
+    }
+    read_elements(decoder, &in, NULL);
+    const struct variable *variable = decoder_read_address(decoder, &in);
+    if (is_fixed_parameter(&in, variable)) {
+        in.run = run_load_parameter;
+        in.access.offset += variable->address;
+        variable = NULL;
+    }
+    decoder_finish_access(decoder, &in, variable);
+}
+
+static void decode_store(struct decoder *decoder, const struct opcode *opcode)
+{
+    (void)opcode;
+    struct instruction in = decoder->blank;
+    in.run = run_store;
+    decoder_take_access(decoder, &in);
+    const struct variable *variable = decoder_read_address(decoder, &in);
+    read_elements(decoder, &in, in.mode.type);
+    decoder_finish_access(decoder, &in, variable);
+}
+
+/* Fences and cache hints change nothing here. */
+static void decode_nothing(struct decoder *decoder, const struct opcode *opcode)
+{
+    (void)opcode;
+    decoder->modifiers_taken = (uint32_t)low_bits(decoder->modifier_count);
+    while (decoder->lexer.token.kind != PTX_TOKEN_END && !ptx_at(&decoder->lexer, ";"))
+        ptx_next(&decoder->lexer);
+}
+
+static void decode_cache_policy(struct decoder *decoder, const struct opcode *opcode)
+{
+    struct operand operands[] = {decoder_read_output(decoder), {0}};
+    decoder_emit_operation(decoder, "mov", &ptx_types[TYPE_U64], operands);
+    decode_nothing(decoder, opcode);
+}
+
+const struct opcode ptx_memory_opcodes[] = {
+    {"ld", .decode = decode_load},
+    {"ldu", .decode = decode_load},
+    {"st", .decode = decode_store},
+    {"membar", .decode = decode_nothing},
+    {"fence", .decode = decode_nothing},
+    {"prefetch", .decode = decode_nothing},
+    {"prefetchu", .decode = decode_nothing},
+    {"applypriority", .decode = decode_nothing},
+    {"discard", .decode = decode_nothing},
+    {"griddepcontrol", .decode = decode_nothing},
+    {"pmevent", .decode = decode_nothing},
+    {"createpolicy", .decode = decode_cache_policy},
+    {0},
+};

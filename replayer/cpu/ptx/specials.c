@@ -1,0 +1,149 @@
+/* Special registers. The machine that they describe has one multiprocessor and no clusters. */
+#include "replayer/cpu/ptx/decoder.h"
+#include "replayer/cpu/ptx/machine.h"
+
+#define SPECIAL(name)                                                                              \
+    static uint64_t name(__attribute__((unused)) const struct warp *warp,                          \
+                         __attribute__((unused)) uint32_t lane,                                    \
+                         __attribute__((unused)) unsigned axis)
+
+SPECIAL(thread_index)
+{
+    return warp->machine->thread_index[axis][warp->first_thread + lane];
+}
+
+SPECIAL(block_size)
+{
+    return warp->machine->launch->block[axis];
+}
+
+SPECIAL(block_index)
+{
+    return warp->machine->block[axis];
+}
+
+SPECIAL(grid_size)
+{
+    return warp->machine->launch->grid[axis];
+}
+
+SPECIAL(lane_number)
+{
+    return lane;
+}
+
+SPECIAL(warp_number)
+{
+    return warp->first_thread / WARP_SIZE;
+}
+
+SPECIAL(lanes_equal)
+{
+    return UINT64_C(1) << lane;
+}
+
+SPECIAL(lanes_below)
+{
+    return low_bits(lane);
+}
+
+SPECIAL(lanes_up_to)
+{
+    return low_bits(lane + 1);
+}
+
+SPECIAL(lanes_from)
+{
+    return ~low_bits(lane);
+}
+
+SPECIAL(lanes_above)
+{
+    return ~low_bits(lane + 1);
+}
+
+/* Time passes quickly, so that a kernel which waits out a delay does not take long. */
+SPECIAL(elapsed)
+{
+    return (warp->machine->earlier_steps + warp->machine->steps) * 256;
+}
+
+SPECIAL(elapsed_high)
+{
+    return elapsed(warp, lane, axis) >> 32;
+}
+
+SPECIAL(dynamic_shared_size)
+{
+    return warp->machine->launch->dynamic_shared_bytes;
+}
+
+SPECIAL(total_shared_size)
+{
+    return warp->machine->kernel->static_shared_bytes + dynamic_shared_size(warp, lane, axis);
+}
+
+static const struct special {
+    const char *name;
+    uint64_t (*read)(const struct warp *warp, uint32_t lane, unsigned axis);
+    bool per_lane;
+    uint32_t constant; /* when there is nothing to read */
+} specials[] = {
+    {"%tid", thread_index, .per_lane = true},
+    {"%ntid", .read = block_size},
+    {"%ctaid", .read = block_index},
+    {"%nctaid", .read = grid_size},
+    {"%laneid", lane_number, .per_lane = true},
+    {"%warpid", .read = warp_number},
+    {"%lanemask_eq", lanes_equal, .per_lane = true},
+    {"%lanemask_lt", lanes_below, .per_lane = true},
+    {"%lanemask_le", lanes_up_to, .per_lane = true},
+    {"%lanemask_ge", lanes_from, .per_lane = true},
+    {"%lanemask_gt", lanes_above, .per_lane = true},
+    {"%clock", .read = elapsed},
+    {"%clock64", .read = elapsed},
+    {"%clock_hi", .read = elapsed_high},
+    {"%globaltimer", .read = elapsed},
+    {"%globaltimer_lo", .read = elapsed},
+    {"%globaltimer_hi", .read = elapsed_high},
+    {"%dynamic_smem_size", .read = dynamic_shared_size},
+    {"%total_smem_size", .read = total_shared_size},
+    {"WARP_SZ", .constant = WARP_SIZE},
+    {"%nwarpid", .constant = MAX_BLOCK_THREADS / WARP_SIZE},
+    {"%smid", .constant = 0},
+    {"%nsmid", .constant = 1},
+    {"%gridid", .constant = 1},
+};
+
+static void run_special(struct warp *warp, const struct instruction *in, uint32_t lanes)
+{
+    const struct special *special = &specials[in->special.row];
+    frame_fill(warp->frame, in->operands[0], lanes, special->read(warp, 0, in->special.axis),
+               ORIGIN_NONE);
+    uint64_t *values = frame_values(warp->frame, in->operands[0]);
+    EACH_LANE(lane, special->per_lane ? lanes : 0)
+        values[lane] = special->read(warp, lane, in->special.axis);
+}
+
+bool decoder_read_special(struct decoder *decoder, const struct ptx_token *name,
+                          struct operand *result)
+{
+    size_t row = 0;
+    while (row < COUNT_OF(specials) && !ptx_token_is(name, specials[row].name))
+        row++;
+    if (row == COUNT_OF(specials))
+        return false;
+    if (!specials[row].read) {
+        *result = decoder_constant(decoder, specials[row].constant);
+        return true;
+    }
+    struct ptx_lexer *lexer = &decoder->lexer;
+    struct instruction in = decoder->blank;
+    in.run = run_special;
+    in.special.row = (uint8_t)row;
+    if (ptx_at(lexer, ".x") || ptx_at(lexer, ".y") || ptx_at(lexer, ".z"))
+        in.special.axis = (uint8_t)(ptx_next(lexer).text[1] - 'x');
+    *result = in.operands[0] = decoder_temporary(decoder, 64);
+    decoder_emit(decoder, &in);
+    return true;
+}
