@@ -12,7 +12,7 @@
 #define DEFAULT_DRIVER "580.65"
 
 enum {
-    MAX_CARDS = 16,
+    DEFAULT_STEP_LIMIT = 1 << 30,
     MAX_MEMORY_GIB = 1024,
 };
 
@@ -81,8 +81,9 @@ static bool set_count(struct profile *profile, const char *value, struct error *
 {
     uint64_t number;
     const char *rest = read_number(value, &number);
-    if (!rest || *rest || number > MAX_CARDS)
-        return fail(error, "count=%s is not a number of cards from 0 to %d", value, MAX_CARDS);
+    if (!rest || *rest || number > PROFILE_MAX_CARDS)
+        return fail(error, "count=%s is not a number of cards from 0 to %d", value,
+                    PROFILE_MAX_CARDS);
     profile->count = (unsigned)number;
     return true;
 }
@@ -104,6 +105,12 @@ static bool set_driver(struct profile *profile, const char *value, struct error 
     return true;
 }
 
+static bool set_steps(struct profile *profile, const char *value, struct error *error)
+{
+    const char *rest = read_number(value, &profile->step_limit);
+    return (rest && !*rest) || fail(error, "steps=%s is not a number of instructions", value);
+}
+
 static const struct setting {
     const char *prefix;
     bool (*set)(struct profile *profile, const char *value, struct error *error);
@@ -111,6 +118,7 @@ static const struct setting {
     {"memory=", set_memory},
     {"count=", set_count},
     {"driver=", set_driver},
+    {"steps=", set_steps},
 };
 
 static void append(struct error *error, const char *separator, const char *word)
@@ -132,7 +140,9 @@ static bool apply_override(struct profile *profile, const char *item, struct err
             return true;
         }
     }
-    fail(error, "unknown override '%.64s'; choose from memory=SIZE, count=N, driver=VERSION", item);
+    fail(error,
+         "unknown override '%.64s'; choose from memory=SIZE, count=N, driver=VERSION, steps=N",
+         item);
     for (size_t at = 0; at < COUNT_OF(toggles); at++)
         append(error, ", ", toggles[at].text);
     return false;
@@ -148,6 +158,7 @@ static bool choose_card(struct profile *profile, const char *key, struct error *
             .sm = card->sm,
             .memory_bytes = (uint64_t)card->memory_gib << 30,
             .count = 1,
+            .step_limit = DEFAULT_STEP_LIMIT,
             .multiprocessors = card->multiprocessors,
             .threads_per_multiprocessor = card->threads_per_multiprocessor,
             .shared_bytes_per_block = card->shared_kib_per_block << 10,

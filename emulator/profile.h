@@ -8,6 +8,10 @@
 /* Carries the profile's text from `record` to the job. */
 #define PROFILE_VARIABLE "CULPRIT_EMULATOR"
 
+enum {
+    PROFILE_MAX_CARDS = 16,
+};
+
 struct profile {
     const char *card_name; /* as the driver reports it */
     unsigned sm;           /* 120 for capability 12.0 */
@@ -20,6 +24,7 @@ struct profile {
     bool exclusive_callbacks; /* `callbacks=exclusive`: a callback blocks other threads' calls */
     bool cupti_taken;         /* `cupti=taken`: a profiler holds the one subscription */
     bool hints_refused;       /* `hints=refused`: cuMemAddressReserve ignores its hint */
+    uint64_t step_limit;      /* `steps=N`: the warp instructions after which a block is stuck */
 
     int cuda_version; /* the newest that the driver supports: 13000 for CUDA 13.0 */
     unsigned multiprocessors, threads_per_multiprocessor;

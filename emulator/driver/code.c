@@ -1,0 +1,111 @@
+#include "emulator/driver/code.h"
+
+#include <elf.h>
+#include <fatbinary_section.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "schema/image/image.h"
+
+static const char container_magic[] = "\x50\xed\x55\xba";
+static const char wrapper_magic[] = "\xb1\x43\x62\x46";
+
+/* Stops at the first difference, since text may be shorter than a magic number. */
+static bool starts_with(const void *image, const char *magic)
+{
+    return !strncmp(image, magic, strlen(magic));
+}
+
+/* The driver is given no length, so it trusts the image's own. */
+static size_t measure(const uint8_t *image)
+{
+    if (starts_with(image, container_magic)) {
+        uint16_t header_bytes;
+        uint64_t entry_bytes;
+        memcpy(&header_bytes, image + 6, sizeof header_bytes);
+        memcpy(&entry_bytes, image + 8, sizeof entry_bytes);
+        return header_bytes + entry_bytes;
+    }
+    if (starts_with(image, ELFMAG)) {
+        Elf64_Ehdr header;
+        memcpy(&header, image, sizeof header);
+        size_t sections_end = header.e_shoff + (size_t)header.e_shnum * header.e_shentsize;
+        size_t segments_end = header.e_phoff + (size_t)header.e_phnum * header.e_phentsize;
+        return sections_end > segments_end ? sections_end : segments_end;
+    }
+    return strlen((const char *)image);
+}
+
+static CUresult choose(struct code *code, const struct image *image)
+{
+    unsigned sm = emulator_profile()->sm;
+    bool card_can_run = false;
+    ARRAY_EACH(entry, &image->entries) {
+        if (!image_entry_runs_on(entry, sm))
+            continue;
+        card_can_run = true;
+        if (entry->code == IMAGE_CUBIN && entry->sm > code->machine_sm)
+            code->machine_sm = entry->sm;
+    }
+    const struct image_entry *ptx = image_best_ptx(image, sm);
+    if (!ptx)
+        code_refuse_for_lack_of_ptx(code, "a module of this job");
+    if (!ptx || !card_can_run) {
+        code->usable = CUDA_ERROR_NO_BINARY_FOR_GPU;
+        return CUDA_SUCCESS;
+    }
+    struct error error;
+    code->ptx_sm = ptx->sm;
+    code->ptx = image_unpack(ptx, &code->ptx_size, &error);
+    return code->ptx ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
+}
+
+static CUresult read_code(struct code *code, const void *bytes, size_t size)
+{
+    struct image image;
+    struct error error;
+    *code = (struct code){0};
+    if (!image_open(&image, bytes, size, &error))
+        return CUDA_ERROR_INVALID_IMAGE;
+    CUresult status = choose(code, &image);
+    image_close(&image);
+    return status;
+}
+
+CUresult code_from_memory(struct code *code, const void *image)
+{
+    if (!image)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (starts_with(image, wrapper_magic))
+        image = ((const __fatBinC_Wrapper_t *)image)->data;
+    return read_code(code, image, measure(image));
+}
+
+CUresult code_from_file(struct code *code, const char *path)
+{
+    if (!path)
+        return CUDA_ERROR_INVALID_VALUE;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return CUDA_ERROR_FILE_NOT_FOUND;
+    struct stat facts;
+    size_t size = fstat(file, &facts) ? 0 : (size_t)facts.st_size;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    if (bytes == MAP_FAILED)
+        return CUDA_ERROR_INVALID_IMAGE;
+    CUresult status = read_code(code, bytes, size);
+    munmap(bytes, size);
+    return status;
+}
+
+CUresult code_refuse_for_lack_of_ptx(const struct code *code, const char *what)
+{
+    unsigned sm = code->machine_sm ? code->machine_sm : emulator_profile()->sm;
+    emulator_say("%s has machine code but no PTX, and the emulator runs only PTX. Rebuild it "
+                 "with `nvcc -gencode arch=compute_%u,code=compute_%u` added, and without -rdc.",
+                 what, sm, sm);
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+}

@@ -1,0 +1,220 @@
+/* Every copy is a number of rows. Which side is pageable decides when it reads and returns. */
+#include "emulator/driver/address_space.h"
+#include "emulator/driver/calls.h"
+#include "emulator/driver/streams.h"
+
+struct side {
+    uint64_t address, pitch;
+    bool must_be_known; /* the call says that it is device memory */
+    bool pageable, on_card;
+};
+
+struct copy {
+    struct side to, from;
+    uint64_t width, height;
+    bool staged; /* the source's rows follow, packed */
+    uint8_t rows[];
+};
+
+static CUresult classify(struct side *side, uint64_t width, uint64_t height)
+{
+    uint64_t span;
+    if (!side->address || (height > 1 && side->pitch < width) ||
+        __builtin_mul_overflow(side->pitch, height - 1, &span) ||
+        __builtin_add_overflow(span, width, &span) || span > MAX_REGION_BYTES)
+        return CUDA_ERROR_INVALID_VALUE;
+    const struct region *region = region_at(side->address);
+    if (region ? !range_is_allocated(side->address, span) : side->must_be_known)
+        return CUDA_ERROR_INVALID_VALUE;
+    side->pageable = !region;
+    side->on_card =
+        region && (!region->allocation || region->allocation->kind != ALLOCATION_HOST_VISIBLE);
+    return CUDA_SUCCESS;
+}
+
+static bool copy_row(const struct copy *copy, uint64_t row)
+{
+    uint64_t to = copy->to.address + row * copy->to.pitch;
+    uint64_t from = copy->from.address + row * copy->from.pitch;
+    if (copy->from.pageable) {
+        const void *bytes = copy->staged ? copy->rows + row * copy->width : (const void *)from;
+        if (!copy->to.pageable)
+            return device_write(to, bytes, copy->width);
+        memmove((void *)to, bytes, copy->width);
+        return true;
+    }
+    if (copy->to.pageable)
+        return device_read((void *)to, from, copy->width);
+    void *bytes = emulator_borrow(from, copy->width);
+    bool copied = bytes && device_write(to, bytes, copy->width);
+    emulator_give_back(bytes, from, copy->width, false);
+    return copied;
+}
+
+static CUresult run_copy(void *details)
+{
+    const struct copy *copy = details;
+    for (uint64_t row = 0; row < copy->height; row++) {
+        if (!copy_row(copy, row))
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult submit(struct copy copy, CUstream handle, bool asynchronous)
+{
+    static const struct work_kind kind = {.on_device = run_copy};
+    struct stream *stream;
+    TRY(stream_find(handle, &stream));
+    if (!copy.width || !copy.height)
+        return CUDA_SUCCESS;
+    TRY(classify(&copy.to, copy.width, copy.height));
+    TRY(classify(&copy.from, copy.width, copy.height));
+
+    enum urgency urgency = RUN_NOW;
+    if (asynchronous && (!copy.to.pageable || stream->capture))
+        urgency = RUN_LATE;
+    else if (copy.to.on_card && copy.from.on_card)
+        urgency = RUN_IF_IDLE;
+    copy.staged = copy.from.pageable && urgency == RUN_LATE;
+    struct work *work =
+        work_create(&kind, &copy, sizeof copy, copy.staged ? copy.width * copy.height : 0);
+    struct copy *queued = (struct copy *)work->details;
+    for (uint64_t row = 0; copy.staged && row < copy.height; row++)
+        memcpy(queued->rows + row * copy.width,
+               (const void *)(copy.from.address + row * copy.from.pitch), copy.width);
+    return stream_submit(stream, work, urgency);
+}
+
+static struct side on_device(CUdeviceptr address)
+{
+    return (struct side){.address = address, .must_be_known = true};
+}
+
+static struct side anywhere(uint64_t address)
+{
+    return (struct side){.address = address};
+}
+
+static CUresult copy_now(struct side to, struct side from, size_t size)
+{
+    return submit((struct copy){.to = to, .from = from, .width = size, .height = 1}, NULL, false);
+}
+
+static CUresult copy_later(struct side to, struct side from, size_t size, CUstream stream)
+{
+    return submit((struct copy){.to = to, .from = from, .width = size, .height = 1}, stream, true);
+}
+
+CUresult emulate_cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size)
+{
+    return copy_now(anywhere(to), anywhere(from), size);
+}
+
+CUresult emulate_cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
+{
+    return copy_later(anywhere(to), anywhere(from), size, stream);
+}
+
+CUresult emulate_cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)
+{
+    return copy_now(on_device(to), anywhere((uint64_t)from), size);
+}
+
+CUresult emulate_cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size,
+                                      CUstream stream)
+{
+    return copy_later(on_device(to), anywhere((uint64_t)from), size, stream);
+}
+
+CUresult emulate_cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size)
+{
+    return copy_now(anywhere((uint64_t)to), on_device(from), size);
+}
+
+CUresult emulate_cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream)
+{
+    return copy_later(anywhere((uint64_t)to), on_device(from), size, stream);
+}
+
+CUresult emulate_cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size)
+{
+    return copy_now(on_device(to), on_device(from), size);
+}
+
+CUresult emulate_cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size,
+                                      CUstream stream)
+{
+    return copy_later(on_device(to), on_device(from), size, stream);
+}
+
+/* Work in the other context must have run, or the copy would overtake it. */
+static CUresult finish_other_context(CUcontext handle)
+{
+    struct context *context;
+    TRY(context_find(handle, &context));
+    if (context != context_current())
+        queue_finish_context(context);
+    return context_health(context);
+}
+
+CUresult emulate_cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                              CUcontext from_context, size_t size)
+{
+    TRY(finish_other_context(from_context));
+    TRY(finish_other_context(to_context));
+    TRY(copy_now(on_device(to), on_device(from), size));
+    return emulate_cuStreamSynchronize(NULL);
+}
+
+CUresult emulate_cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                                   CUcontext from_context, size_t size, CUstream stream)
+{
+    struct context *context;
+    TRY(context_find(to_context, &context));
+    TRY(context_find(from_context, &context));
+    return copy_later(on_device(to), on_device(from), size, stream);
+}
+
+static struct side pitched_side(CUmemorytype type, const void *host, CUdeviceptr device,
+                                size_t column, size_t row, size_t pitch)
+{
+    uint64_t base = type == CU_MEMORYTYPE_HOST ? (uint64_t)host : device;
+    return (struct side){
+        .address = base ? base + row * pitch + column : 0,
+        .pitch = pitch,
+        .must_be_known = type == CU_MEMORYTYPE_DEVICE,
+    };
+}
+
+static CUresult copy_rows(const CUDA_MEMCPY2D *rows, CUstream stream, bool asynchronous)
+{
+    if (!rows)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (rows->dstMemoryType == CU_MEMORYTYPE_ARRAY || rows->srcMemoryType == CU_MEMORYTYPE_ARRAY)
+        return driver_lacks("CUDA arrays");
+    struct copy copy = {
+        .to = pitched_side(rows->dstMemoryType, rows->dstHost, rows->dstDevice, rows->dstXInBytes,
+                           rows->dstY, rows->dstPitch),
+        .from = pitched_side(rows->srcMemoryType, rows->srcHost, rows->srcDevice, rows->srcXInBytes,
+                             rows->srcY, rows->srcPitch),
+        .width = rows->WidthInBytes,
+        .height = rows->Height,
+    };
+    return submit(copy, stream, asynchronous);
+}
+
+CUresult emulate_cuMemcpy2D_v2(const CUDA_MEMCPY2D *rows)
+{
+    return copy_rows(rows, NULL, false);
+}
+
+CUresult emulate_cuMemcpy2DUnaligned_v2(const CUDA_MEMCPY2D *rows)
+{
+    return copy_rows(rows, NULL, false);
+}
+
+CUresult emulate_cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *rows, CUstream stream)
+{
+    return copy_rows(rows, stream, true);
+}

@@ -1,0 +1,25 @@
+/* The cards that the process can see. */
+#pragma once
+
+#include "emulator/core.h"
+
+enum {
+    MAX_BLOCK_THREADS = 1024,
+    DEFAULT_SHARED_BYTES = 48 << 10,
+    GREATEST_PRIORITY = -5,
+};
+
+struct device {
+    CUdevice ordinal;
+    unsigned slot; /* its number before CUDA_VISIBLE_DEVICES */
+    uint64_t used_bytes;
+    uint64_t pool_release_threshold;
+    struct context *primary;
+    unsigned primary_users;
+};
+
+CUresult devices_discover(void);
+CUresult device_find(CUdevice ordinal, struct device **device);
+
+/* Takes that much of the card's memory, if it is free. */
+bool device_charge(struct device *device, uint64_t bytes);
