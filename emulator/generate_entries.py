@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import entry_table
-from api_table import Function
 from entry_table import Entries, matching
+
+from api_table import Function
 from vendor_headers import Headers
 
 INCLUDES = {
@@ -74,7 +75,8 @@ def entry_point(entries: Entries, row: Function, callback_id: int) -> Iterator[s
             yield f"    call.launched = {argument.name};"
     if result_type == entries.status_types[library]:
         yield f"    if ({library}_call_begin(&call))"
-        yield f'        call.status = {handler} ? {handler}({names}) : {library}_lacks("{row.name}");'
+        yield f"        call.status = {handler} ? {handler}({names})"
+        yield f'                                : {library}_lacks("{row.name}");'
         yield f"    return {library}_call_end(&call);"
     elif result_type == "void":
         yield f"    {library}_call_begin(&call);"

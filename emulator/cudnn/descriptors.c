@@ -263,11 +263,14 @@ emulate_cudnnGetConvolutionNdForwardOutputDim(cudnnConvolutionDescriptor_t convo
                                               cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
                                               int rank, int *dims)
 {
-    int all[CUDNN_DIM_MAX];
+    int all[CUDNN_DIM_MAX] = {0};
     REQUIRE(convolution && x && w && dims && rank >= 0 && rank <= x->shape.rank);
-    TRY(dnn_forward_output_dims(&convolution->shape, &x->shape, &w->shape, all, last_failure()));
-    memcpy(dims, all, (size_t)rank * sizeof *dims);
-    return CUDNN_STATUS_SUCCESS;
+    cudnnStatus_t status =
+        dnn_forward_output_dims(&convolution->shape, &x->shape, &w->shape, all, last_failure());
+    /* The real library stops at the first bad dimension, and does not look past those asked for. */
+    for (int axis = 0; axis < rank && all[axis]; axis++)
+        dims[axis] = all[axis];
+    return rank && all[rank - 1] ? CUDNN_STATUS_SUCCESS : status;
 }
 
 cudnnStatus_t emulate_cudnnGetConvolution2dForwardOutputDim(

@@ -183,11 +183,11 @@ cudnnStatus_t dnn_set_filter(struct dnn_tensor *filter, cudnnTensorFormat_t form
     struct dnn_tensor wanted = {.type = type, .format = format, .rank = rank};
     if (type == CUDNN_DATA_INT32)
         return BAD_PARAM(why, "a filter cannot hold CUDNN_DATA_INT32");
-    if (format == CUDNN_TENSOR_NCHW_VECT_C && !is_vector_type((int)type))
-        return BAD_PARAM(why, "NCHW_VECT_C needs a vector dataType, not %d", type);
     cudnnStatus_t status = take_shape(&wanted, 3, dims, why);
     if (status)
         return status;
+    if (format == CUDNN_TENSOR_NCHW_VECT_C && !is_vector_type((int)type))
+        return BAD_PARAM(why, "NCHW_VECT_C needs a vector dataType, not %d", type);
     wanted.dims[1] -= dims[1] % channels_per_element(&wanted);
     uint64_t stride = 1;
     for (int place = rank - 1; place >= 0; place--) {
@@ -204,14 +204,14 @@ cudnnStatus_t dnn_set_convolution(struct dnn_convolution *convolution, int rank,
                                   cudnnConvolutionMode_t mode, cudnnDataType_t compute_type,
                                   struct error *why)
 {
-    if (rank > MAX_SPATIAL_RANK)
-        return NOT_SUPPORTED(why, "arrayLength is %d, and the limit is %d", rank, MAX_SPATIAL_RANK);
     if (rank < 0)
         return BAD_PARAM(why, "arrayLength is %d, and cannot be negative", rank);
     if (mode != CUDNN_CONVOLUTION && mode != CUDNN_CROSS_CORRELATION)
         return BAD_PARAM(why, "mode %d is not a cudnnConvolutionMode_t", mode);
     if ((unsigned)compute_type > CUDNN_DATA_HALF && compute_type != CUDNN_DATA_INT32)
         return BAD_PARAM(why, "computeType %d is not FLOAT, DOUBLE, HALF or INT32", compute_type);
+    if (rank > MAX_SPATIAL_RANK)
+        return NOT_SUPPORTED(why, "arrayLength is %d, and the limit is %d", rank, MAX_SPATIAL_RANK);
     if (rank && (!pads || !strides || !dilations))
         return BAD_PARAM(why, "the array of pads, strides or dilations is NULL");
     struct dnn_convolution wanted = *convolution;

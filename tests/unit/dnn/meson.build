@@ -1,0 +1,2 @@
+executable('convolve', 'convolve.c', dependencies: dnn)
+executable('tensor_facts', 'tensor_facts.c', dependencies: dnn)
