@@ -6,6 +6,7 @@ import random
 import struct
 
 import pytest
+
 from unit.ptx.cpu_device import Device, ptx_of
 
 BUILDS = ["-O3", "-G", "-arch=sm_80 --use_fast_math", "-arch=sm_120 -lineinfo"]

@@ -53,10 +53,8 @@ static bool read_attribute(struct ptx_lexer *lexer, struct ptx_declaration *decl
         return read_alignment(lexer, &declaration->alignment);
     if (ptx_accept(lexer, ".ptr"))
         return skip_pointee(lexer);
-    if (ptx_accept(lexer, ".attribute")) {
-        declaration->is_managed = true;
+    if (ptx_accept(lexer, ".attribute"))
         return ptx_accept(lexer, "(") && ptx_accept(lexer, ".managed") && ptx_accept(lexer, ")");
-    }
     if (ptx_at(lexer, ".v2") || ptx_at(lexer, ".v4") || ptx_at(lexer, ".v8")) {
         declaration->vector = (uint32_t)(ptx_next(lexer).text[2] - '0');
         return true;

@@ -10,7 +10,7 @@ struct ptx_declaration {
     uint32_t element_size; /* 1 for a predicate */
     uint32_t vector;       /* 1 unless .v2, .v4 or .v8 */
     uint32_t alignment;
-    bool is_float, is_managed;
+    bool is_float;
     struct ptx_token name;
     uint64_t size; /* 0 for an array without a length */
 };

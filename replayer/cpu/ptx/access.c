@@ -190,8 +190,8 @@ bool access_resolve(struct access *access, uint32_t lane, uint64_t address, uint
     if (target.object.before)
         consider_previous(access, lane, &target);
     struct region region = backing_region(access, &target);
-    bool located =
-        target.has_object ? narrow_to_object(&region, &target.object) : !access->warp->machine->checked;
+    bool located = target.has_object ? narrow_to_object(&region, &target.object)
+                                     : !access->warp->machine->checked;
     if (!located || !span_holds(region.low, region.size, access, target.address))
         return report_fault(access, lane, &target, PTX_OUT_OF_BOUNDS);
     if (region.allocation && region.allocation->freed)

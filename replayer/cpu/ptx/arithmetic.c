@@ -45,8 +45,8 @@ void ptx_run_arithmetic(struct warp *warp, const struct instruction *in, uint32_
 void ptx_run_rounded(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
     static const int host_modes[] = {
-        [ROUND_NEAREST] = FE_TONEAREST, [ROUND_TOWARD_ZERO] = FE_TOWARDZERO,
-        [ROUND_DOWN] = FE_DOWNWARD,     [ROUND_UP] = FE_UPWARD,
+        [ROUND_NEAREST] = FE_TONEAREST,      [ROUND_TOWARD_ZERO] = FE_TOWARDZERO,
+        [ROUND_DOWN] = FE_DOWNWARD,          [ROUND_UP] = FE_UPWARD,
         [ROUND_NEAREST_AWAY] = FE_TONEAREST,
     };
     fesetround(host_modes[in->mode.rounding]);

@@ -11,11 +11,11 @@ uint64_t ptx_external_assert(const struct external_call *call)
     uint32_t line = (uint32_t)call->arguments[2].bits;
     uint32_t thread = warp->first_thread + call->lane;
 
-    char *message = must_format(
-        "%s:%u: %s: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n", file, line,
-        function, machine->block[0], machine->block[1], machine->block[2],
-        machine->thread_index[0][thread], machine->thread_index[1][thread],
-        machine->thread_index[2][thread], condition);
+    char *message =
+        must_format("%s:%u: %s: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n",
+                    file, line, function, machine->block[0], machine->block[1], machine->block[2],
+                    machine->thread_index[0][thread], machine->thread_index[1][thread],
+                    machine->thread_index[2][thread], condition);
     external_print(call, true, message, strlen(message));
 
     struct ptx_result *result =

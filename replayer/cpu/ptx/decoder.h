@@ -137,4 +137,4 @@ void decoder_finish_access(struct decoder *decoder, struct instruction *in,
                            const struct variable *variable);
 
 run_function ptx_run_address, ptx_run_arithmetic, ptx_run_rounded, ptx_run_exit, ptx_run_return,
-    ptx_run_problem;
+    ptx_run_problem, ptx_run_load_parameter;

@@ -139,7 +139,9 @@ static const struct shadow *lone_pointer(const struct instruction *in, const str
     uint32_t second = inputs->shadows[1] ? inputs->shadows[1]->pointers : 0;
     if ((in->flow != FLOW_COPY && in->flow != FLOW_ADD) || (first && second))
         return NULL;
-    return first == ALL_LANES ? inputs->shadows[0] : second == ALL_LANES ? inputs->shadows[1] : NULL;
+    return first == ALL_LANES    ? inputs->shadows[0]
+           : second == ALL_LANES ? inputs->shadows[1]
+                                 : NULL;
 }
 
 static uint32_t propagate_origins(const struct machine *machine, const struct instruction *in,

@@ -86,10 +86,19 @@ void kernel_prepare(struct ptx_kernel *kernel)
     ARRAY_FREE(&reach.functions);
 }
 
+/* Unoptimised code still fetches the parameters that it does not use. */
+static bool only_returns(const struct function *function)
+{
+    const struct instruction *in = function->code.items;
+    while (in->run == ptx_run_arithmetic || in->run == ptx_run_load_parameter ||
+           in->run == ptx_run_address)
+        in++;
+    return in->run == ptx_run_exit && !in->guard.is_register;
+}
+
 struct ptx_kernel_facts ptx_kernel_facts(struct ptx_kernel *kernel)
 {
     kernel_prepare(kernel);
-    const struct instruction *first = kernel->function->code.items;
     uint64_t shared = kernel->static_shared_bytes;
     return (struct ptx_kernel_facts){
         .layout = {kernel->function->name, kernel->parameters.parameters.items,
@@ -97,6 +106,6 @@ struct ptx_kernel_facts ptx_kernel_facts(struct ptx_kernel *kernel)
         .parameter_bytes = kernel->parameters.bytes,
         .static_shared_bytes = shared < UINT32_MAX ? (uint32_t)shared : UINT32_MAX,
         .max_threads = kernel->max_threads,
-        .empty = first->run == ptx_run_exit && !first->guard.is_register,
+        .empty = only_returns(kernel->function),
     };
 }

@@ -112,14 +112,15 @@ struct machine {
 
     uint64_t reported_block;
     uint32_t reported_thread;
-    bool some_halted; /* so what a thread polls may differ from what it would have been */
+    bool some_halted;   /* so what a thread polls may differ from what it would have been */
     bool block_spoiled; /* its threads were let past waits for halted ones */
     bool block_ends, launch_ends;
 };
 
 static inline uint64_t *frame_values(const struct frame *frame, struct operand operand)
 {
-    return (operand.is_register ? frame->registers : frame->function->constants.items)[operand.index]
+    return (operand.is_register ? frame->registers
+                                : frame->function->constants.items)[operand.index]
         .of;
 }
 

@@ -183,7 +183,8 @@ static bool read_directive(struct loader *loader)
     if (ptx_accept(lexer, ".section")) {
         while (lexer->token.kind == PTX_TOKEN_DIRECTIVE || lexer->token.kind == PTX_TOKEN_NAME)
             ptx_next(lexer);
-        return (ptx_at(lexer, "{") && ptx_skip_braces(lexer)) || malformed(loader, "a bad .section");
+        return (ptx_at(lexer, "{") && ptx_skip_braces(lexer)) ||
+               malformed(loader, "a bad .section");
     }
     if (ptx_accept(lexer, ".pragma"))
         return ptx_skip_statement(lexer) || malformed(loader, "a bad .pragma");

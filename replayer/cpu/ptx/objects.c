@@ -32,8 +32,8 @@ static uint64_t variable_size(const struct machine *machine, const struct variab
 uint32_t machine_variable_origin(struct machine *machine, const struct frame *frame,
                                  const struct variable *variable)
 {
-    uint64_t key =
-        variable->number | (uint64_t)(variable->space == PTX_LOCAL ? frame->base : 0) << 32;
+    uint64_t key = variable->number | (uint64_t)(variable->space == PTX_LOCAL ? frame->base : 0)
+                                          << 32;
     uint32_t origin = interned(&machine->variable_origins, key);
     if (origin)
         return origin;

@@ -35,16 +35,17 @@ static struct datum combine(const struct access *access, struct datum old, struc
         return first;
     if (in->compute == compare_and_swap && !old.unknown && !first.unknown)
         return (old.bits ^ first.bits) & in->mode.mask ? old : second;
-    /* The adder in front of global memory flushes subnormals; the one for shared memory does not. */
+    /* The adder in front of global memory flushes subnormals; the one for shared memory does not.
+     */
     struct mode mode = in->mode;
     mode.flush = mode.type == &ptx_types[TYPE_F32] && access->region.allocation;
     bool keeps_origin = in->flow == FLOW_ADD && !first.origin;
     return (struct datum){
         .bits = compute_one(in, &mode, (uint64_t[]){old.bits, first.bits, second.bits, 0}),
         .unknown = old.unknown || first.unknown || second.unknown ? UINT64_MAX : 0,
-        .origin = keeps_origin                  ? old.origin
+        .origin = keeps_origin                 ? old.origin
                   : old.origin || first.origin ? ORIGIN_MANGLED
-                                                : ORIGIN_NONE,
+                                               : ORIGIN_NONE,
     };
 }
 

@@ -48,7 +48,8 @@ static void release_warp(struct warp *warp, const struct barrier *barrier)
             continue;
         struct datum tally = {.bits = barrier->votes_for};
         if (in->mode.variant != COUNT_VOTES)
-            tally.bits = in->mode.variant == ALL_VOTES ? tally.bits == barrier->votes : !!tally.bits;
+            tally.bits =
+                in->mode.variant == ALL_VOTES ? tally.bits == barrier->votes : !!tally.bits;
         if (barrier->votes_unknown || warp->machine->block_spoiled)
             tally.unknown = UINT64_MAX;
         frame_put(warp->positions[lane].frame, in->operands[0], lane, tally);
@@ -128,7 +129,10 @@ static void decode_barrier(struct decoder *decoder, const struct opcode *opcode)
     decoder_emit(decoder, &in);
 }
 
-#define ROW(name, kind) {name, .decode = decode_barrier, .variant = (kind)}
+#define ROW(name, kind)                                                                            \
+    {                                                                                              \
+        name, .decode = decode_barrier, .variant = (kind)                                          \
+    }
 
 const struct opcode ptx_barrier_opcodes[] = {
     ROW("bar.sync", WAIT),

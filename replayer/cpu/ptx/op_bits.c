@@ -166,7 +166,9 @@ static void decode_permute(struct decoder *decoder, const struct opcode *opcode)
 }
 
 #define ROW(name, count, function, how, mode)                                                      \
-    {name, CLASS_LOGICAL, decode_arithmetic, count, function, .flow = (how), .variant = (mode)}
+    {                                                                                              \
+        name, CLASS_LOGICAL, decode_arithmetic, count, function, .flow = (how), .variant = (mode)  \
+    }
 
 const struct opcode ptx_bit_opcodes[] = {
     ROW("and", 2, bit_and, FLOW_AND, 0),

@@ -140,7 +140,8 @@ static void decode_set(struct decoder *decoder, const struct opcode *opcode)
                                               : low_bits(to->bits / from->parts);
     struct operand parts[2] = {0};
     for (unsigned i = 0; i < from->parts; i++) {
-        struct operand holds = emit_condition(decoder, &condition, i, decoder_temporary(decoder, 1));
+        struct operand holds =
+            emit_condition(decoder, &condition, i, decoder_temporary(decoder, 1));
         parts[i] = from->parts == 2 ? decoder_temporary(decoder, 32) : result;
         struct operand when_true = decoder_constant(decoder, truth << 16 * i);
         decoder_emit_operation(decoder, "selp", word,
@@ -165,7 +166,10 @@ static void decode_select_by_sign(struct decoder *decoder, const struct opcode *
 }
 
 #define TEST(name, classes)                                                                        \
-    {name, CLASS_FLOAT, decode_arithmetic, 1, classify, .flow = FLOW_MEASURE, .variant = (classes)}
+    {                                                                                              \
+        name, CLASS_FLOAT, decode_arithmetic, 1, classify, .flow = FLOW_MEASURE,                   \
+                                                           .variant = (classes)                    \
+    }
 
 const struct opcode ptx_compare_opcodes[] = {
     {"setp", .decode = decode_set_predicate},

@@ -10,7 +10,8 @@ static void run_branch(struct warp *warp, const struct instruction *in, uint32_t
 static void run_indexed_branch(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
     const uint64_t *indices = frame_values(warp->frame, in->operands[0]);
-    lanes = warp_require_known(warp, in, lanes, in->operands[0], "a branch depends on unknown bytes");
+    lanes =
+        warp_require_known(warp, in, lanes, in->operands[0], "a branch depends on unknown bytes");
     while (lanes) {
         uint32_t index = (uint32_t)indices[__builtin_ctz(lanes)];
         uint32_t together = 0;

@@ -64,8 +64,8 @@ LANEWISE(real_to_real)
         return write_real(mode, read_real(mode, a));
     uint64_t low = mode->variant & TWO_INPUTS ? b : a;
     uint64_t high = mode->variant & TWO_INPUTS ? a : a >> mode->bits;
-    return write_real(mode, read_real(mode, low)) |
-           write_real(mode, read_real(mode, high)) << mode->result_type->bits;
+    return write_real(mode, read_real(mode, low)) | write_real(mode, read_real(mode, high))
+                                                        << mode->result_type->bits;
 }
 
 LANEWISE(real_to_integer)

@@ -249,11 +249,18 @@ static void decode_extreme(struct decoder *decoder, const struct opcode *opcode)
 }
 
 #define ROW(name, count, function)                                                                 \
-    {name, CLASS_FLOAT, decode_float, count, any_format, .flow = FLOW_MEASURE, .real = (function)}
+    {                                                                                              \
+        name, CLASS_FLOAT, decode_float, count, any_format, .flow = FLOW_MEASURE,                  \
+                                                            .real = (function)                     \
+    }
 #define EXTREME(name, function)                                                                    \
-    {name, CLASS_FLOAT, decode_extreme, 2, any_format, .flow = FLOW_MEASURE, .real = (function)}
+    {                                                                                              \
+        name, CLASS_FLOAT, decode_extreme, 2, any_format, .flow = FLOW_MEASURE, .real = (function) \
+    }
 #define SIGN(name, count, function)                                                                \
-    {name, CLASS_FLOAT, decode_float, count, function, .flow = FLOW_MEASURE}
+    {                                                                                              \
+        name, CLASS_FLOAT, decode_float, count, function, .flow = FLOW_MEASURE                     \
+    }
 
 const struct opcode ptx_float_opcodes[] = {
     ROW("add", 2, sum),

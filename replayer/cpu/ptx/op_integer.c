@@ -127,16 +127,6 @@ LANEWISE(carry_out)
     return (uint64_t)(((uint128)(a & mode->mask) + (b & mode->mask) + (c & 1)) >> mode->bits);
 }
 
-LANEWISE(subtract_with_borrow)
-{
-    return a - b - (c & 1);
-}
-
-LANEWISE(borrow_out)
-{
-    return (a & mode->mask) < (uint128)(b & mode->mask) + (c & 1);
-}
-
 enum {
     DOT_FOUR,
     DOT_TWO_LOW,
@@ -165,6 +155,30 @@ static void decode_dot_product(struct decoder *decoder, const struct opcode *opc
     struct instruction in = decoder_operation_of(decoder, opcode, decoder_take_type(decoder));
     in.mode.result_type = decoder_take_type(decoder);
     decoder_finish_arithmetic(decoder, &in);
+}
+
+enum {
+    ACCUMULATE = 8,
+};
+
+/* The variant holds the number of fields. The second input's type is kept as the result type. */
+LANEWISE(field_differences)
+{
+    unsigned count = mode->variant % ACCUMULATE;
+    unsigned bits = 32 / count;
+    uint64_t result = mode->variant & ACCUMULATE ? c : 0;
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t distance = (uint64_t)llabs(
+            (int64_t)(field(a, i, bits, mode->type) - field(b, i, bits, mode->result_type)));
+        result += mode->variant & ACCUMULATE ? distance : (distance & low_bits(bits)) << i * bits;
+    }
+    return result;
+}
+
+static void decode_field_differences(struct decoder *decoder, const struct opcode *opcode)
+{
+    decoder_take_type(decoder);
+    decode_dot_product(decoder, opcode);
 }
 
 /* For operations that also come as .s16x2 and .u16x2, where each half is done alone. */
@@ -197,9 +211,14 @@ static void decode_halves(struct decoder *decoder, const struct opcode *opcode)
 enum {
     CARRY_IN = 1,
     CARRY_OUT = 2,
+    SUBTRACTS = 4,
 };
 
-/* The carry flag is one more register. A multiply-add first puts its product in a temporary. */
+/*
+ * The carry flag is one more register. Subtraction adds the complement, so it leaves the flag set
+ * when there is no borrow. The PTX manual says the opposite, but nvcc's own 128-bit division
+ * follows subc.cc with addc and works only this way.
+ */
 static void decode_carry_chain(struct decoder *decoder, const struct opcode *opcode)
 {
     const struct type *type = decoder_take_type(decoder);
@@ -217,6 +236,12 @@ static void decode_carry_chain(struct decoder *decoder, const struct opcode *opc
         in.operands[1] = product[0];
         in.operands[2] = decoder_read_input(decoder, type);
     }
+    if (opcode->variant & SUBTRACTS) {
+        struct operand complement[] = {decoder_temporary(decoder, type->bits), in.operands[2]};
+        decoder_emit_operation(decoder, "not", type, complement);
+        in.operands[2] = complement[0];
+        in.operands[3] = decoder_constant(decoder, 1);
+    }
     in.count = 3;
     if (opcode->variant & CARRY_IN)
         in.operands[3] = decoder->carry;
@@ -227,30 +252,43 @@ static void decode_carry_chain(struct decoder *decoder, const struct opcode *opc
     }
     struct operand sum = in.operands[0] = decoder_temporary(decoder, type->bits);
     decoder_emit(decoder, &in);
-    in.compute = in.compute == add_with_carry ? carry_out : borrow_out;
+    in.compute = carry_out;
     in.operands[0] = decoder->carry;
     decoder_emit(decoder, &in);
     decoder_emit_operation(decoder, "mov", type, (struct operand[]){result, sum});
 }
 
 #define PLAIN(name, count, function, how)                                                          \
-    {name, CLASS_INTEGER, decode_arithmetic, count, function, .flow = (how)}
-#define HALVES(name, function, how) {name, CLASS_INTEGER, decode_halves, 2, function, .flow = (how)}
-#define CARRY(name, count, function, carry)                                                        \
-    {name, CLASS_INTEGER, decode_carry_chain, count, function, .variant = (carry)}
+    {                                                                                              \
+        name, CLASS_INTEGER, decode_arithmetic, count, function, .flow = (how)                     \
+    }
+#define HALVES(name, function, how)                                                                \
+    {                                                                                              \
+        name, CLASS_INTEGER, decode_halves, 2, function, .flow = (how)                             \
+    }
+#define CARRY(name, count, carry)                                                                  \
+    {                                                                                              \
+        name, CLASS_INTEGER, decode_carry_chain, count, add_with_carry, .variant = (carry)         \
+    }
 #define DOT(name, terms)                                                                           \
-    {name, CLASS_INTEGER, decode_dot_product, 3, dot_product, .variant = (terms)}
+    {                                                                                              \
+        name, CLASS_INTEGER, decode_dot_product, 3, dot_product, .variant = (terms)                \
+    }
+#define DIFFERENCES(name, fields)                                                                  \
+    {                                                                                              \
+        name, CLASS_INTEGER, decode_field_differences, 3, field_differences, .variant = (fields)   \
+    }
 
 const struct opcode ptx_integer_opcodes[] = {
-    CARRY("add.cc", 2, add_with_carry, CARRY_OUT),
-    CARRY("addc.cc", 2, add_with_carry, CARRY_IN | CARRY_OUT),
-    CARRY("addc", 2, add_with_carry, CARRY_IN),
-    CARRY("sub.cc", 2, subtract_with_borrow, CARRY_OUT),
-    CARRY("subc.cc", 2, subtract_with_borrow, CARRY_IN | CARRY_OUT),
-    CARRY("subc", 2, subtract_with_borrow, CARRY_IN),
-    CARRY("mad.cc", 3, add_with_carry, CARRY_OUT),
-    CARRY("madc.cc", 3, add_with_carry, CARRY_IN | CARRY_OUT),
-    CARRY("madc", 3, add_with_carry, CARRY_IN),
+    CARRY("add.cc", 2, CARRY_OUT),
+    CARRY("addc.cc", 2, CARRY_IN | CARRY_OUT),
+    CARRY("addc", 2, CARRY_IN),
+    CARRY("sub.cc", 2, SUBTRACTS | CARRY_OUT),
+    CARRY("subc.cc", 2, SUBTRACTS | CARRY_IN | CARRY_OUT),
+    CARRY("subc", 2, SUBTRACTS | CARRY_IN),
+    CARRY("mad.cc", 3, CARRY_OUT),
+    CARRY("madc.cc", 3, CARRY_IN | CARRY_OUT),
+    CARRY("madc", 3, CARRY_IN),
     PLAIN("add.sat", 2, add_saturated, FLOW_MIX),
     HALVES("add", add, FLOW_ADD),
     PLAIN("sub.sat", 2, subtract_saturated, FLOW_MIX),
@@ -277,5 +315,9 @@ const struct opcode ptx_integer_opcodes[] = {
     DOT("dp4a", DOT_FOUR),
     DOT("dp2a.lo", DOT_TWO_LOW),
     DOT("dp2a.hi", DOT_TWO_HIGH),
+    DIFFERENCES("vabsdiff2.add", 2 | ACCUMULATE),
+    DIFFERENCES("vabsdiff2", 2),
+    DIFFERENCES("vabsdiff4.add", 4 | ACCUMULATE),
+    DIFFERENCES("vabsdiff4", 4),
     {0},
 };

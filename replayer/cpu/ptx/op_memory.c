@@ -27,10 +27,11 @@ static void load_tracked(struct access *access, uint32_t lane, uint64_t offset, 
 {
     const struct instruction *in = access->in;
     for (unsigned i = 0, from = 0; i < in->count; i++, from += size) {
-        struct datum datum = from >= access->used_from && from + size <= access->used_to
-                                 ? region_read(access->warp->machine, &access->region,
-                                               offset + from, size, in->mode.type->class == CLASS_FLOAT)
-                                 : read_used_part(access, offset, from, size);
+        struct datum datum =
+            from >= access->used_from && from + size <= access->used_to
+                ? region_read(access->warp->machine, &access->region, offset + from, size,
+                              in->mode.type->class == CLASS_FLOAT)
+                : read_used_part(access, offset, from, size);
         datum.bits = extend(&in->mode, datum.bits);
         datum.unknown = extend(&in->mode, datum.unknown);
         frame_put(access->warp->frame, in->operands[1 + i], lane, datum);
@@ -50,7 +51,8 @@ static void run_load(struct warp *warp, const struct instruction *in, uint32_t l
         if (plain) {
             const uint8_t *bytes = access.region.bytes + offset;
             for (unsigned i = 1; i <= in->count; i++, bytes += size)
-                registers[in->operands[i].index].of[lane] = extend(&in->mode, load_bytes(bytes, size));
+                registers[in->operands[i].index].of[lane] =
+                    extend(&in->mode, load_bytes(bytes, size));
         } else {
             load_tracked(&access, lane, offset, size);
         }
@@ -81,7 +83,7 @@ static void run_store(struct warp *warp, const struct instruction *in, uint32_t 
 }
 
 /* A kernel parameter at a place that the decoder has checked is the same for every lane. */
-static void run_load_parameter(struct warp *warp, const struct instruction *in, uint32_t lanes)
+void ptx_run_load_parameter(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
     struct machine *machine = warp->machine;
     struct region region = {.bytes = machine->parameters};
@@ -160,7 +162,7 @@ static void decode_load(struct decoder *decoder, const struct opcode *opcode)
     read_elements(decoder, &in, NULL);
     const struct variable *variable = decoder_read_address(decoder, &in);
     if (is_fixed_parameter(&in, variable)) {
-        in.run = run_load_parameter;
+        in.run = ptx_run_load_parameter;
         in.access.offset += variable->address;
         variable = NULL;
     }

@@ -40,7 +40,8 @@ static uint64_t take_argument(struct printer *printer, unsigned size)
 {
     uint64_t address = ptx_align(printer->next_argument, size);
     uint64_t value = 0;
-    printer->unknown |= !access_peek(printer->call->warp, printer->call->lane, address, size, &value);
+    printer->unknown |=
+        !access_peek(printer->call->warp, printer->call->lane, address, size, &value);
     printer->next_argument = address + size;
     printer->arguments_used++;
     return value;
@@ -81,8 +82,9 @@ static struct conversion read_conversion(struct printer *printer)
         conversion.precision = read_count(printer);
     }
     for (; *printer->format && strchr("hlLzjt", *printer->format); printer->format++)
-        conversion.integer_bits =
-            *printer->format != 'h' ? 64 : conversion.integer_bits == 16 ? 8 : 16;
+        conversion.integer_bits = *printer->format != 'h'         ? 64
+                                  : conversion.integer_bits == 16 ? 8
+                                                                  : 16;
     conversion.letter = *printer->format;
     printer->format += conversion.letter != '\0';
     return conversion;

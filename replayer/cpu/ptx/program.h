@@ -147,7 +147,7 @@ struct instruction {
             uint32_t first, count; /* in the function's targets */
         } branch;
         struct {
-            const struct function *callee; /* NULL when indirect */
+            const struct function *callee;      /* NULL when indirect */
             uint32_t first, results, arguments; /* in the function's slots */
         } call;
         struct {

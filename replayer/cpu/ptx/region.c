@@ -53,8 +53,8 @@ struct datum region_read(struct machine *machine, const struct region *region, u
     if (!machine->checked)
         return datum;
     if (region->known)
-        datum.unknown = region->untrusted ? low_bits(8 * size)
-                                          : read_unknown(region->known, offset, size);
+        datum.unknown =
+            region->untrusted ? low_bits(8 * size) : read_unknown(region->known, offset, size);
     uint64_t address = region->allocation ? region->allocation->base + offset : 0;
     if (region->notes)
         read_notes(region->notes, offset, size, &datum);

@@ -15,8 +15,9 @@ static bool comes_first(const struct machine *machine, enum ptx_outcome outcome,
         return true;
     if (outcome_is_fault(outcome) != outcome_is_fault(earlier))
         return outcome_is_fault(outcome);
-    /* Being stuck is often only the effect of an earlier halt. */
-    return outcome != PTX_STUCK && !machine->block_spoiled &&
+    /* Getting stuck, or stopping in a spoiled block, is often only the effect of an earlier halt.
+     */
+    return outcome != PTX_STUCK && (outcome_is_fault(outcome) || !machine->block_spoiled) &&
            machine->reported_block == machine->block_number && thread < machine->reported_thread;
 }
 

@@ -146,9 +146,9 @@ static struct variable *declare(struct ptx_module *module,
         return NULL;
     struct variable *variable = module_add_variable(module, declaration, space);
     variable->is_external = is_external;
-    name_table_put(&module->names, (struct symbol){.name = declaration->name,
-                                                   .kind = SYMBOL_VARIABLE,
-                                                   .variable = variable});
+    name_table_put(
+        &module->names,
+        (struct symbol){.name = declaration->name, .kind = SYMBOL_VARIABLE, .variable = variable});
     return variable;
 }
 

@@ -1,6 +1,7 @@
 /*
  * Prints what schema/image makes of a file, for the Python tests.
- * Usage: image_driver describe IMAGE SM | unpack IMAGE INDEX | damage IMAGE ROUNDS | find ELF KERNEL
+ * Usage: image_driver describe IMAGE SM | unpack IMAGE INDEX | damage IMAGE ROUNDS | find ELF
+ * KERNEL
  */
 #include <inttypes.h>
 #include <string.h>

@@ -223,9 +223,9 @@ static const struct {
     const char *name;
     void (*run)(void);
 } commands[] = {
-    {"load", load},       {"add", add},       {"free", release},      {"write", write_bytes},
-    {"read", read_bytes}, {"forget", forget}, {"variable", variable}, {"facts", facts},
-    {"run", run},
+    {"load", load},         {"add", add},         {"free", release},
+    {"write", write_bytes}, {"read", read_bytes}, {"forget", forget},
+    {"variable", variable}, {"facts", facts},     {"run", run},
 };
 
 int main(int count, char **arguments)
