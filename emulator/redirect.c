@@ -13,12 +13,13 @@
 
 static struct stand_in {
     const char *stem, *soname;
+    const char *release; /* to build against, where other major versions are not compatible */
     char path[PATH_MAX];
 } stand_ins[] = {
     {.stem = "libcuda.so", .soname = "libcuda.so.1"},
-    {.stem = "libcudart.so", .soname = "libcudart.so.13"},
+    {.stem = "libcudart.so", .soname = "libcudart.so.13", .release = "CUDA 13"},
     {.stem = "libcupti.so", .soname = "libcupti.so.13"},
-    {.stem = "libcudnn.so", .soname = "libcudnn.so.9"},
+    {.stem = "libcudnn.so", .soname = "libcudnn.so.9", .release = "cuDNN 9"},
     {0},
 };
 
@@ -41,8 +42,14 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     const char *file = slash ? slash + 1 : name;
     for (struct stand_in *each = stand_ins; flag == LA_SER_ORIG && each->stem; each++) {
         size_t length = strlen(each->stem);
-        if (!strncmp(file, each->stem, length) && (!file[length] || file[length] == '.'))
-            return each->path;
+        if (strncmp(file, each->stem, length) != 0 || (file[length] && file[length] != '.'))
+            continue;
+        if (each->release && file[length] && strncmp(file, each->soname, strlen(each->soname)) != 0)
+            fprintf(
+                stderr,
+                "culprit: the job wants %s, but the emulator has only %s. Rebuild it with %s.\n",
+                file, each->soname, each->release);
+        return each->path;
     }
     return (char *)name;
 }

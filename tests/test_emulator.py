@@ -259,6 +259,11 @@ def test_even_a_full_path_is_redirected(driver):
     assert done.stdout == str(EMULATOR_DIR / "libcudnn.so.9")
 
 
+def test_another_major_version_says_how_to_rebuild(driver):
+    (notice,) = notices(passes(driver, "load_a_library_and_start", "libcudart.so.12"))
+    assert "Rebuild it with CUDA 13" in notice
+
+
 def test_a_moved_folder_works_with_only_the_search_path(runtime, tmp_path):
     for library in EMULATOR_DIR.glob("lib*.so.*"):
         if library.is_file():

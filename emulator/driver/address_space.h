@@ -48,6 +48,11 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+static inline bool region_is_pinned(const struct region *region)
+{
+    return region->kind == REGION_PINNED || region->kind == REGION_REGISTERED;
+}
+
 /* What kernels run in. */
 struct memory *device_memory(void);
 

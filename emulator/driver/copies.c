@@ -5,8 +5,8 @@
 
 struct side {
     uint64_t address, pitch;
-    bool must_be_known; /* the call says that it is device memory */
-    bool pageable, on_card;
+    bool must_be_known;              /* the call says that it is device memory */
+    bool pageable, on_host, on_card; /* managed memory is none of these */
 };
 
 struct copy {
@@ -27,8 +27,8 @@ static CUresult classify(struct side *side, uint64_t width, uint64_t height)
     if (region ? !range_is_allocated(side->address, span) : side->must_be_known)
         return CUDA_ERROR_INVALID_VALUE;
     side->pageable = !region;
-    side->on_card =
-        region && (!region->allocation || region->allocation->kind != ALLOCATION_HOST_VISIBLE);
+    side->on_host = !region || region_is_pinned(region);
+    side->on_card = !side->on_host && region->kind != REGION_MANAGED;
     return CUDA_SUCCESS;
 }
 
@@ -72,7 +72,9 @@ static CUresult submit(struct copy copy, CUstream handle, bool asynchronous)
     TRY(classify(&copy.from, copy.width, copy.height));
 
     enum urgency urgency = RUN_NOW;
-    if (asynchronous && (!copy.to.pageable || stream->capture))
+    bool within_host =
+        copy.to.on_host && copy.from.on_host && !copy.to.must_be_known && !copy.from.must_be_known;
+    if (asynchronous && (stream->capture || !(copy.to.pageable || within_host)))
         urgency = RUN_LATE;
     else if (copy.to.on_card && copy.from.on_card)
         urgency = RUN_IF_IDLE;

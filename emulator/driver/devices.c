@@ -58,12 +58,15 @@ static void add_device(unsigned slot)
 static void add_visible_devices(const char *list, unsigned count)
 {
     unsigned taken = 0;
-    for (char *end = NULL; !end || *end == ','; list = end + 1) {
+    for (bool more = true; more;) {
+        char *end;
         unsigned long slot = strtoul(list, &end, 10);
         if (end == list || slot >= count || taken >> slot & 1)
             return;
         taken |= 1U << slot;
         add_device((unsigned)slot);
+        more = *end == ',';
+        list = end + 1;
     }
 }
 
@@ -190,6 +193,11 @@ CUresult emulate_cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
     uuid->bytes[14] = (char)emulator_profile()->sm;
     uuid->bytes[15] = (char)devices[device].slot;
     return CUDA_SUCCESS;
+}
+
+CUresult emulate_cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+{
+    return emulate_cuDeviceGetUuid_v2(uuid, device);
 }
 
 CUresult emulate_cuDeviceGetPCIBusId(char *text, int length, CUdevice device)

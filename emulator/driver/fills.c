@@ -39,10 +39,8 @@ static CUresult submit(struct fill fill, CUstream handle, bool asynchronous)
         (fill.address | fill.pitch) % fill.value_bytes || !range_is_allocated(fill.address, span))
         return CUDA_ERROR_INVALID_VALUE;
     enum urgency urgency = RUN_LATE;
-    if (!asynchronous) {
-        enum region_kind target = region_at(fill.address)->kind;
-        urgency = target == REGION_PINNED || target == REGION_REGISTERED ? RUN_NOW : RUN_IF_IDLE;
-    }
+    if (!asynchronous)
+        urgency = region_is_pinned(region_at(fill.address)) ? RUN_NOW : RUN_IF_IDLE;
     return stream_submit(stream, work_create(&kind, &fill, sizeof fill, 0), urgency);
 }
 

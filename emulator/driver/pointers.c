@@ -3,16 +3,11 @@
 #include "emulator/driver/calls.h"
 #include "emulator/driver/streams.h"
 
-static bool is_pinned(const struct region *region)
-{
-    return region->kind == REGION_PINNED || region->kind == REGION_REGISTERED;
-}
-
 CUresult emulate_cuMemHostGetFlags(unsigned *flags, void *pointer)
 {
     const struct region *region = region_at((uint64_t)pointer);
     const struct block *block = block_at(region, (uint64_t)pointer);
-    if (!flags || !block || !is_pinned(region))
+    if (!flags || !block || !region_is_pinned(region))
         return CUDA_ERROR_INVALID_VALUE;
     *flags = block->flags | CU_MEMHOSTALLOC_DEVICEMAP;
     return CUDA_SUCCESS;
@@ -51,11 +46,12 @@ static struct answer describe(CUpointer_attribute attribute, uint64_t address,
     const struct device *device = region->context ? region->context->device : block->device;
     const struct answer answers[] = {
         [CU_POINTER_ATTRIBUTE_CONTEXT] = {(uint64_t)region->context, 8},
-        [CU_POINTER_ATTRIBUTE_MEMORY_TYPE] = {is_pinned(region) ? CU_MEMORYTYPE_HOST
-                                                                : CU_MEMORYTYPE_DEVICE,
+        [CU_POINTER_ATTRIBUTE_MEMORY_TYPE] = {region_is_pinned(region) ? CU_MEMORYTYPE_HOST
+                                                                       : CU_MEMORYTYPE_DEVICE,
                                               4},
         [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {address, 8},
-        [CU_POINTER_ATTRIBUTE_HOST_POINTER] = {managed || is_pinned(region) ? address : 0, 8},
+        [CU_POINTER_ATTRIBUTE_HOST_POINTER] = {managed || region_is_pinned(region) ? address : 0,
+                                               8},
         [CU_POINTER_ATTRIBUTE_BUFFER_ID] = {block->id, 8},
         [CU_POINTER_ATTRIBUTE_IS_MANAGED] = {managed, 4},
         [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {device ? (uint64_t)device->ordinal : 0, 4},

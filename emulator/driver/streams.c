@@ -3,6 +3,10 @@
 #include "emulator/driver/calls.h"
 #include "emulator/driver/handles.h"
 
+enum {
+    MANY_STREAMS = 256,
+};
+
 static struct stream *make_stream(struct context *context)
 {
     static uint64_t last_id;
@@ -28,6 +32,16 @@ void streams_drop_all(struct context *context)
         drop_stream(context->streams.items[0]);
 }
 
+/* Threads come and go. An idle default stream holds nothing, and is made again on demand. */
+static void forget_idle_thread_streams(struct context *context)
+{
+    for (size_t at = context->streams.count; at--;) {
+        struct stream *stream = context->streams.items[at];
+        if (stream->thread && !stream->capture && !queue_is_pending(stream->last))
+            drop_stream(stream);
+    }
+}
+
 static struct stream *default_stream(struct context *context, bool per_thread)
 {
     static uint64_t last_thread;
@@ -38,6 +52,8 @@ static struct stream *default_stream(struct context *context, bool per_thread)
         if (per_thread ? (*each)->thread == this_thread : (*each)->is_legacy)
             return *each;
     }
+    if (context->streams.count > MANY_STREAMS)
+        forget_idle_thread_streams(context);
     struct stream *stream = make_stream(context);
     stream->is_legacy = !per_thread;
     stream->thread = per_thread ? this_thread : 0;

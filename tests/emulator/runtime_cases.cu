@@ -242,6 +242,8 @@ CASE(pinned_sources_are_read_late_and_pageable_ones_at_once)
     *late = early = 2;
     EXPECT(fetch(cells), 2);
     EXPECT(fetch(cells + 1), 1);
+    OK(cudaMemcpyAsync(late + 1, late, 4, cudaMemcpyHostToHost));
+    EXPECT(late[1], 2);
 }
 
 CASE(only_callbacks_outlive_a_fault)

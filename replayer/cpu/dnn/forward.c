@@ -1,4 +1,6 @@
 /* Forward convolution, a piece of an output row at a time, so that the sums stay in cache. */
+#include <string.h>
+
 #include "replayer/cpu/dnn/dnn.h"
 #include "replayer/cpu/dnn/elements.h"
 
@@ -91,8 +93,7 @@ static void add_row(const struct plan *plan, struct piece *piece, const uint8_t 
 static void sum_piece(const struct plan *plan, struct piece *piece, const uint8_t *x,
                       const uint8_t *w)
 {
-    for (int64_t at = 0; at < piece->end - piece->first; at++)
-        piece->sums[at] = 0;
+    memset(piece->sums, 0, (size_t)(piece->end - piece->first) * sizeof *piece->sums);
     for (int64_t deep = 0; deep < plan->depth.taps; deep++) {
         int64_t layer = input_index(&plan->depth, piece->layer, deep);
         if (layer < 0 || layer >= plan->depth.inputs)
