@@ -14,8 +14,9 @@ LAYOUTS = {
     "kernel _Z4nonev",
 }
 SEVERAL = (
-    "-fatbin -gencode=arch=compute_75,code=[sm_75,compute_75] -gencode=arch=compute_80,code=compute_80 "
-    "-gencode=arch=compute_90a,code=[sm_90a,compute_90a] -gencode=arch=compute_100f,code=sm_100f"
+    "-fatbin -gencode=arch=compute_75,code=[sm_75,compute_75] "
+    "-gencode=arch=compute_80,code=compute_80 -gencode=arch=compute_100f,code=sm_100f "
+    "-gencode=arch=compute_90a,code=[sm_90a,compute_90a]"
 )
 
 

@@ -39,29 +39,37 @@ static void doubt_targets(struct warp *warp, const struct shadow *shadow, uint32
     }
 }
 
-struct access access_begin(struct warp *warp, const struct instruction *in, bool is_write,
-                           uint32_t *lanes)
+void access_begin(struct access *access, struct warp *warp, const struct instruction *in,
+                  bool is_write, uint32_t lanes)
 {
     struct operand base = in->operands[0];
     const struct shadow *shadow = frame_shadow(warp->frame, base);
-    if (shadow && shadow->unknown & *lanes) {
+    if (shadow && shadow->unknown & lanes) {
         if (is_write)
-            doubt_targets(warp, shadow, shadow->unknown & *lanes);
-        *lanes = warp_require_known(warp, in, *lanes, base, "an address depends on unknown bytes");
+            doubt_targets(warp, shadow, shadow->unknown & lanes);
+        lanes = warp_require_known(warp, in, lanes, base, "an address depends on unknown bytes");
     }
-    return (struct access){.warp = warp,
-                           .in = in,
-                           .space = in->access.space,
-                           .size = type_bytes(in->mode.type) * in->count,
-                           .used_from = in->access.used_from,
-                           .used_to = in->access.used_to,
-                           .is_write = is_write,
-                           .polls = in->access.polls,
-                           .read_only = in->access.read_only,
-                           .bases = frame_values(warp->frame, base),
-                           .base_shadow = shadow,
-                           .displacement = in->access.offset,
-                           .address_mask = base.bits == 32 ? UINT32_MAX : UINT64_MAX};
+    access->warp = warp;
+    access->in = in;
+    access->space = in->access.space;
+    access->size = type_bytes(in->mode.type) * in->count;
+    access->used_from = in->access.used_from;
+    access->used_to = in->access.used_to;
+    access->is_write = is_write;
+    access->polls = in->access.polls;
+    access->read_only = in->access.read_only;
+    access->quiet = false;
+    access->bases = frame_values(warp->frame, base);
+    access->base_shadow = shadow;
+    access->displacement = in->access.offset;
+    access->address_mask = base.bits == 32 ? UINT32_MAX : UINT64_MAX;
+    access->waiting = lanes;
+}
+
+static bool span_holds(uint64_t low, uint64_t size, const struct access *access, uint64_t address)
+{
+    uint64_t first = address + access->used_from - low;
+    return first < size && access->used_to - access->used_from <= size - first;
 }
 
 static bool origin_applies(const struct access *access, const struct object *object)
@@ -184,7 +192,7 @@ static void consider_previous(const struct access *access, uint32_t lane, struct
     target->object = *previous;
 }
 
-bool access_resolve(struct access *access, uint32_t lane, uint64_t address, uint32_t origin)
+static bool find_region(struct access *access, uint32_t lane, uint64_t address, uint32_t origin)
 {
     struct target target = find_target(access, address, origin);
     if (target.object.before)
@@ -199,10 +207,47 @@ bool access_resolve(struct access *access, uint32_t lane, uint64_t address, uint
     if (address & (access->size - 1))
         return report_fault(access, lane, &target, PTX_MISALIGNED);
     region.low += address - target.address;
-    region.origin = origin;
     region.untrusted = is_untrusted(access, &target);
     access->region = region;
     return true;
+}
+
+/* The waiting lanes that have this origin and fit in the region. */
+static uint32_t gather_group(struct access *access, uint32_t origin)
+{
+    const struct region region = access->region;
+    const uint64_t *bases = access->bases;
+    const struct shadow *shadow = access->base_shadow;
+    const uint64_t displacement = access->displacement;
+    const uint64_t address_mask = access->address_mask;
+    const uint64_t misalignment = access->size - 1;
+    const uint64_t lowest = region.low - access->used_from;
+    const uint64_t room = region.size - (access->used_to - access->used_from);
+    uint32_t group = access->waiting;
+    EACH_LANE(lane, group) {
+        uint64_t address = (bases[lane] + displacement) & address_mask;
+        if (address - lowest > room || address & misalignment ||
+            shadow_origin(shadow, lane) != origin)
+            group &= ~(1U << lane);
+        access->offsets[lane] =
+            address - region.low + region.start + (uint64_t)lane * region.stride;
+    }
+    return group;
+}
+
+bool access_next_group(struct access *access)
+{
+    for (; access->waiting; access->waiting &= access->waiting - 1) {
+        uint32_t lane = (uint32_t)__builtin_ctz(access->waiting);
+        uint64_t address = (access->bases[lane] + access->displacement) & access->address_mask;
+        uint32_t origin = shadow_origin(access->base_shadow, lane);
+        if (find_region(access, lane, address, origin)) {
+            access->group = gather_group(access, origin);
+            access->waiting &= ~access->group;
+            return true;
+        }
+    }
+    return false;
 }
 
 bool access_peek(struct warp *warp, uint32_t lane, uint64_t address, unsigned size, uint64_t *value)
@@ -216,11 +261,12 @@ bool access_peek(struct warp *warp, uint32_t lane, uint64_t address, unsigned si
                             .read_only = true,
                             .quiet = true,
                             .bases = bases,
-                            .address_mask = UINT64_MAX};
-    uint64_t offset = 0;
-    if (!access_locate(&access, lane, &offset))
+                            .address_mask = UINT64_MAX,
+                            .waiting = 1U << lane};
+    if (!access_next_group(&access))
         return false;
-    struct datum datum = region_read(warp->machine, &access.region, offset, size, false);
+    struct datum datum =
+        region_read(warp->machine, &access.region, access.offsets[lane], size, false);
     *value = datum.bits;
     return !datum.unknown;
 }

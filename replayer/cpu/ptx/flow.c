@@ -121,15 +121,58 @@ static struct source lane_source(const struct instruction *in, const struct inpu
     struct source best = {0};
     for (int i = 0; i < in->count; i++) {
         struct source source = shadow_source(inputs->shadows[i], lane);
-        if (!source.place || (best.place && source.value <= best.value))
-            continue;
-        best = source;
-        /* Newer compilers load floats as untyped bits, so only their use tells. */
-        if (in->mode.type->class == CLASS_FLOAT &&
-            source.value == (inputs->values[i][lane] & in->mode.mask))
-            best.place |= in->mode.bits >= 32;
+        if (source.place && (!best.place || source.value > best.value))
+            best = source;
     }
     return best;
+}
+
+/*
+ * The input whose sources serve for every lane, or -1. Among floats the first will do: their
+ * arithmetic is most of the work, and rarely leads to an address.
+ */
+static int lone_source(const struct instruction *in, const struct inputs *inputs)
+{
+    bool any_will_do = in->mode.type->class == CLASS_FLOAT && in->operands[0].bits > 1;
+    int found = -1;
+    for (int i = in->count - 1; i >= 0; i--) {
+        uint32_t sourced = inputs->shadows[i] ? inputs->shadows[i]->sourced : 0;
+        if (in->flow == FLOW_SELECT || (sourced && sourced != ALL_LANES) ||
+            (sourced && found >= 0 && !any_will_do))
+            return -1;
+        if (sourced)
+            found = i;
+    }
+    return found;
+}
+
+/* Newer compilers load floats as untyped bits, so only their use tells what they are. */
+static void mark_floats(const struct instruction *in, const struct inputs *inputs, uint32_t lanes,
+                        struct shadow *out)
+{
+    if (!lanes || in->mode.type->class != CLASS_FLOAT || in->mode.bits < 32 ||
+        out->sources[__builtin_ctz(lanes)].place & SOURCE_IS_FLOAT)
+        return;
+    EACH_LANE(lane, lanes) {
+        uint64_t value = out->sources[lane].value;
+        if (value == (inputs->values[0][lane] & in->mode.mask) ||
+            (in->count > 1 && value == (inputs->values[1][lane] & in->mode.mask)))
+            out->sources[lane].place |= SOURCE_IS_FLOAT;
+    }
+}
+
+static uint32_t propagate_sources(const struct instruction *in, const struct inputs *inputs,
+                                  uint32_t lanes, struct shadow *out)
+{
+    int lone = lanes == ALL_LANES ? lone_source(in, inputs) : -1;
+    if (lone >= 0)
+        memmove(out->sources, inputs->shadows[lone]->sources, sizeof out->sources);
+    EACH_LANE(lane, lone >= 0 ? 0 : lanes) {
+        out->sources[lane] = lane_source(in, inputs, lane);
+        lanes &= ~((uint32_t)!out->sources[lane].place << lane);
+    }
+    mark_floats(in, inputs, lanes, out);
+    return lanes;
 }
 
 /* The commonest case: a pointer is copied, or has a plain offset added, in every lane. */
@@ -182,10 +225,7 @@ void warp_propagate(struct warp *warp, const struct instruction *in, uint32_t la
     /* The result may be an input, so its masks change last. */
     struct shadow *out = &warp->frame->shadows[in->operands[0].index];
     pointers = propagate_origins(warp->machine, in, &inputs, pointers, result, out);
-    EACH_LANE(lane, sourced) {
-        out->sources[lane] = lane_source(in, &inputs, lane);
-        sourced &= ~((uint32_t)!out->sources[lane].place << lane);
-    }
+    sourced = propagate_sources(in, &inputs, sourced, out);
     uint64_t unknown_bits[WARP_SIZE];
     EACH_LANE(lane, unknown)
         unknown_bits[lane] = lane_unknown(in, &inputs, lane);

@@ -184,6 +184,11 @@ void warp_park(struct warp *warp, uint32_t lanes, struct frame *frame,
 void warp_suspend(struct warp *warp, uint32_t lanes);
 void warp_jump(struct warp *warp, const struct instruction *in, uint32_t lanes, uint32_t target);
 
+static inline void warp_note_poll(struct warp *warp, uint64_t place, uint64_t value)
+{
+    warp->polled += 1 + place + (value << 20);
+}
+
 /* Lanes that are ready, or halted, leave for good. */
 void warp_retire(struct warp *warp, uint32_t lanes);
 

@@ -49,26 +49,33 @@ static struct datum combine(const struct access *access, struct datum old, struc
     };
 }
 
+static void update_element(const struct access *access, uint32_t lane, unsigned element)
+{
+    const struct instruction *in = access->in;
+    struct warp *warp = access->warp;
+    const struct operand *inputs = in->operands + 1 + in->count;
+    unsigned size = type_bytes(in->mode.type);
+    uint64_t offset = access->offsets[lane] + (uint64_t)element * size;
+    struct datum old = region_read(warp->machine, &access->region, offset, size,
+                                   in->mode.type->class == CLASS_FLOAT);
+    struct datum swap = {0};
+    if (in->compute == compare_and_swap)
+        swap = frame_get(warp->frame, inputs[1], lane);
+    struct datum updated =
+        combine(access, old, frame_get(warp->frame, inputs[element], lane), swap);
+    region_write(warp->machine, &access->region, offset, size, &updated);
+    frame_put(warp->frame, in->operands[1 + element], lane, old);
+    warp_note_poll(warp, offset, old.bits);
+}
+
 static void run_atomic(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
-    struct access access = access_begin(warp, in, true, &lanes);
-    unsigned size = type_bytes(in->mode.type);
-    const struct operand *inputs = in->operands + 1 + in->count;
-    EACH_LANE(lane, lanes) {
-        uint64_t offset = 0;
-        if (!access_locate(&access, lane, &offset))
-            continue;
-        for (unsigned i = 0; i < in->count; i++, offset += size) {
-            struct datum old = region_read(warp->machine, &access.region, offset, size,
-                                           in->mode.type->class == CLASS_FLOAT);
-            struct datum swap = {0};
-            if (in->compute == compare_and_swap)
-                swap = frame_get(warp->frame, inputs[1], lane);
-            struct datum updated =
-                combine(&access, old, frame_get(warp->frame, inputs[i], lane), swap);
-            region_write(warp->machine, &access.region, offset, size, &updated);
-            frame_put(warp->frame, in->operands[1 + i], lane, old);
-            warp->polled += offset + 1 + (old.bits << 20);
+    struct access access;
+    access_begin(&access, warp, in, true, lanes);
+    while (access_next_group(&access)) {
+        EACH_LANE(lane, access.group) {
+            for (unsigned element = 0; element < in->count; element++)
+                update_element(&access, lane, element);
         }
     }
 }

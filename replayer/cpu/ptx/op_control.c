@@ -50,7 +50,7 @@ void ptx_run_problem(struct warp *warp, const struct instruction *in, uint32_t l
 static void run_sleep(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
     (void)in;
-    warp->polled += lanes;
+    warp_note_poll(warp, lanes, 0);
 }
 
 static struct instruction ending(struct decoder *decoder, run_function *run)

@@ -78,7 +78,7 @@ LANEWISE(real_to_integer)
     if (value <= (double)smallest_integer(type))
         return (uint64_t)smallest_integer(type);
     /* Halving keeps the bound a power of two that fits, so no rounding mode can move it. */
-    if (value / 2 >= (double)(largest_integer(type) / 2 + 1))
+    if (value / 2 >= (double)((largest_integer(type) >> 1) + 1))
         return largest_integer(type);
     return value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
 }

@@ -7,78 +7,26 @@ enum {
     MAX_ACCESS_BYTES = 32,
 };
 
-/* A widened load may reach past its object with the bytes that it does not use. */
-static struct datum read_used_part(const struct access *access, uint64_t offset, unsigned from,
-                                   unsigned size)
-{
-    unsigned first = from > access->used_from ? from : access->used_from;
-    unsigned end = from + size < access->used_to ? from + size : access->used_to;
-    if (first >= end)
-        return (struct datum){.unknown = UINT64_MAX};
-    struct datum datum =
-        region_read(access->warp->machine, &access->region, offset + first, end - first, false);
-    unsigned shift = 8 * (first - from);
-    datum.bits <<= shift;
-    datum.unknown = datum.unknown << shift | ~(low_bits(8 * (end - first)) << shift);
-    return datum;
-}
-
-static void load_tracked(struct access *access, uint32_t lane, uint64_t offset, unsigned size)
-{
-    const struct instruction *in = access->in;
-    for (unsigned i = 0, from = 0; i < in->count; i++, from += size) {
-        struct datum datum =
-            from >= access->used_from && from + size <= access->used_to
-                ? region_read(access->warp->machine, &access->region, offset + from, size,
-                              in->mode.type->class == CLASS_FLOAT)
-                : read_used_part(access, offset, from, size);
-        datum.bits = extend(&in->mode, datum.bits);
-        datum.unknown = extend(&in->mode, datum.unknown);
-        frame_put(access->warp->frame, in->operands[1 + i], lane, datum);
-    }
-}
-
 static void run_load(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
-    struct access access = access_begin(warp, in, false, &lanes);
-    struct lanes *registers = warp->frame->registers;
-    unsigned size = type_bytes(in->mode.type);
-    bool plain = !warp->machine->checked && access.used_to - access.used_from == access.size;
-    EACH_LANE(lane, lanes) {
-        uint64_t offset = 0;
-        if (!access_locate(&access, lane, &offset))
-            continue;
-        if (plain) {
-            const uint8_t *bytes = access.region.bytes + offset;
-            for (unsigned i = 1; i <= in->count; i++, bytes += size)
-                registers[in->operands[i].index].of[lane] =
-                    extend(&in->mode, load_bytes(bytes, size));
-        } else {
-            load_tracked(&access, lane, offset, size);
-        }
-        if (access.polls)
-            warp->polled += offset + 1 + (registers[in->operands[1].index].of[lane] << 20);
+    struct access access;
+    access_begin(&access, warp, in, false, lanes);
+    while (access_next_group(&access)) {
+        for (unsigned element = 0; element < in->count; element++)
+            access_load(&access, element);
+        const uint64_t *loaded = frame_values(warp->frame, in->operands[1]);
+        EACH_LANE(lane, access.polls ? access.group : 0)
+            warp_note_poll(warp, access.offsets[lane], loaded[lane]);
     }
 }
 
 static void run_store(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
-    struct access access = access_begin(warp, in, true, &lanes);
-    unsigned size = type_bytes(in->mode.type);
-    EACH_LANE(lane, lanes) {
-        uint64_t offset = 0;
-        if (!access_locate(&access, lane, &offset))
-            continue;
-        for (unsigned i = 1; i <= in->count; i++, offset += size) {
-            if (warp->machine->checked) {
-                struct datum datum = frame_get(warp->frame, in->operands[i], lane);
-                region_write(warp->machine, &access.region, offset, size, &datum);
-            } else {
-                store_bytes(access.region.bytes + offset, size,
-                            frame_values(warp->frame, in->operands[i])[lane]);
-                region_note_store(&access.region, offset, size);
-            }
-        }
+    struct access access;
+    access_begin(&access, warp, in, true, lanes);
+    while (access_next_group(&access)) {
+        for (unsigned element = 0; element < in->count; element++)
+            access_store(&access, element);
     }
 }
 

@@ -1,11 +1,15 @@
-/* Moves one element between a register and memory, with what is tracked about it. */
+/* Moves elements between registers and memory, with what is tracked about them. */
 #include "replayer/cpu/ptx/access.h"
+#include "replayer/cpu/ptx/lanewise.h"
+
+/* For the loops over lanes, whose tests on the element's size then fold away. */
+#define SPECIALISED static inline __attribute__((always_inline))
 
 enum {
     MAX_MANGLED_WORDS = 1 << 20,
 };
 
-static uint64_t read_unknown(const uint8_t *known, uint64_t offset, unsigned size)
+SPECIALISED uint64_t read_unknown(const uint8_t *known, uint64_t offset, unsigned size)
 {
     uint64_t missing = ~load_bytes(known + offset / 8, 2) >> offset % 8 & low_bits(size);
     uint64_t bits = 0;
@@ -14,18 +18,19 @@ static uint64_t read_unknown(const uint8_t *known, uint64_t offset, unsigned siz
     return bits;
 }
 
-static void write_known(uint8_t *known, uint64_t offset, unsigned size, uint64_t unknown)
+SPECIALISED void write_known(uint8_t *known, uint64_t offset, unsigned size, uint64_t unknown)
 {
     uint64_t missing = 0;
     for (unsigned byte = 0; unknown && byte < size; byte++, unknown >>= 8)
         missing |= (uint64_t)((unknown & 0xff) != 0) << byte;
     uint64_t word = load_bytes(known + offset / 8, 2);
-    store_bytes(known + offset / 8, 2,
-                (word | low_bits(size) << offset % 8) & ~(missing << offset % 8));
+    uint64_t updated = (word | low_bits(size) << offset % 8) & ~(missing << offset % 8);
+    if (updated != word)
+        store_bytes(known + offset / 8, 2, updated);
 }
 
-static void read_notes(const struct note *notes, uint64_t offset, unsigned size,
-                       struct datum *datum)
+SPECIALISED void read_notes(const struct note *notes, uint64_t offset, unsigned size,
+                            struct datum *datum)
 {
     const struct note *first = &notes[offset / 4];
     const struct note *last = &notes[(offset + size - 1) / 4];
@@ -40,18 +45,16 @@ static void read_notes(const struct note *notes, uint64_t offset, unsigned size,
         datum->source = first->source;
 }
 
-static bool holds_mangled(const struct machine *machine, uint64_t address)
+SPECIALISED bool holds_mangled(const struct machine *machine, uint64_t address)
 {
     return machine->too_many_mangled ||
            (machine->mangled_words.count && map_get(&machine->mangled_words, address / 8));
 }
 
-struct datum region_read(struct machine *machine, const struct region *region, uint64_t offset,
-                         unsigned size, bool is_float)
+SPECIALISED struct datum read_tracked(struct machine *machine, const struct region *region,
+                                      uint64_t offset, unsigned size, bool is_float)
 {
     struct datum datum = {.bits = load_bytes(region->bytes + offset, size)};
-    if (!machine->checked)
-        return datum;
     if (region->known)
         datum.unknown =
             region->untrusted ? low_bits(8 * size) : read_unknown(region->known, offset, size);
@@ -66,6 +69,91 @@ struct datum region_read(struct machine *machine, const struct region *region, u
     if (region->allocation && datum.origin < FIRST_OBJECT_ORIGIN)
         datum.source = source_at(address, size, is_float, datum.bits);
     return datum;
+}
+
+struct datum region_read(struct machine *machine, const struct region *region, uint64_t offset,
+                         unsigned size, bool is_float)
+{
+    if (machine->checked)
+        return read_tracked(machine, region, offset, size, is_float);
+    return (struct datum){.bits = load_bytes(region->bytes + offset, size)};
+}
+
+/* A widened load may reach past its object with the bytes that it does not use. */
+static void load_used_part(const struct access *access, struct operand result, unsigned from,
+                           unsigned size)
+{
+    unsigned first = from > access->used_from ? from : access->used_from;
+    unsigned end = from + size < access->used_to ? from + size : access->used_to;
+    EACH_LANE(lane, access->group) {
+        struct datum datum = {.unknown = UINT64_MAX};
+        if (first < end) {
+            unsigned shift = 8 * (first - from);
+            datum = region_read(access->warp->machine, &access->region,
+                                access->offsets[lane] + first, end - first, false);
+            datum.bits <<= shift;
+            datum.unknown = datum.unknown << shift | ~(low_bits(8 * (end - first)) << shift);
+        }
+        frame_put(access->warp->frame, result, lane, datum);
+    }
+}
+
+SPECIALISED void load_group(const struct access *access, struct operand result, unsigned from,
+                            unsigned size)
+{
+    const struct region region = access->region;
+    const struct mode mode = {.mask = low_bits(8 * size), .sign = access->in->mode.sign};
+    uint64_t *values = frame_values(access->warp->frame, result);
+    struct shadow *shadow = frame_shadow(access->warp->frame, result);
+    if (!shadow) {
+        EACH_LANE(lane, access->group)
+            values[lane] =
+                extend(&mode, load_bytes(region.bytes + (access->offsets[lane] + from), size));
+        return;
+    }
+    struct machine *machine = access->warp->machine;
+    bool is_float = access->in->mode.type->class == CLASS_FLOAT;
+    uint32_t pointers = access->group;
+    uint32_t sourced = access->group;
+    shadow_clear(shadow, access->group);
+    EACH_LANE(lane, access->group) {
+        struct datum datum =
+            read_tracked(machine, &region, access->offsets[lane] + from, size, is_float);
+        values[lane] = extend(&mode, datum.bits);
+        shadow->origins[lane] = datum.origin;
+        shadow->sources[lane] = datum.source;
+        pointers ^= (uint32_t)!datum.origin << lane;
+        sourced ^= (uint32_t)!datum.source.place << lane;
+        if (datum.unknown)
+            shadow_add_unknown(shadow, lane, extend(&mode, datum.unknown), low_bits(result.bits));
+    }
+    shadow->pointers |= pointers;
+    shadow->sourced |= sourced;
+}
+
+void access_load(const struct access *access, unsigned element)
+{
+    struct operand result = access->in->operands[1 + element];
+    unsigned size = type_bytes(access->in->mode.type);
+    unsigned from = element * size;
+    if (from < access->used_from || from + size > access->used_to)
+        load_used_part(access, result, from, size);
+    else if (size == 4)
+        load_group(access, result, from, 4);
+    else
+        load_group(access, result, from, size);
+}
+
+static void note_stored(struct allocation *allocation, uint64_t from, uint64_t to)
+{
+    if (!allocation)
+        return;
+    if (allocation->stored_from == allocation->stored_to)
+        allocation->stored_from = allocation->stored_to = from;
+    if (from < allocation->stored_from)
+        allocation->stored_from = from;
+    if (to > allocation->stored_to)
+        allocation->stored_to = to;
 }
 
 /* Global memory has no notes, so a value that would be misread by its bits is listed. */
@@ -84,13 +172,9 @@ static void track_mangled(struct machine *machine, uint64_t address, unsigned si
     }
 }
 
-void region_write(struct machine *machine, const struct region *region, uint64_t offset,
-                  unsigned size, const struct datum *datum)
+SPECIALISED void write_tracked(struct machine *machine, const struct region *region,
+                               uint64_t offset, unsigned size, const struct datum *datum)
 {
-    store_bytes(region->bytes + offset, size, datum->bits);
-    region_note_store(region, offset, size);
-    if (!region->known)
-        return;
     write_known(region->known, offset, size, datum->unknown);
     if (region->notes) {
         struct note note = {datum->source, datum->origin, (uint8_t)(offset % 8), (uint8_t)size};
@@ -98,4 +182,45 @@ void region_write(struct machine *machine, const struct region *region, uint64_t
     } else if (datum->origin || machine->mangled_words.count) {
         track_mangled(machine, region->allocation->base + offset, size, datum);
     }
+}
+
+void region_write(struct machine *machine, const struct region *region, uint64_t offset,
+                  unsigned size, const struct datum *datum)
+{
+    store_bytes(region->bytes + offset, size, datum->bits);
+    note_stored(region->allocation, offset, offset + size);
+    if (region->known)
+        write_tracked(machine, region, offset, size, datum);
+}
+
+SPECIALISED void store_group(const struct access *access, struct operand input, unsigned from,
+                             unsigned size)
+{
+    const struct region region = access->region;
+    const uint64_t *values = frame_values(access->warp->frame, input);
+    const struct shadow *shadow = frame_shadow(access->warp->frame, input);
+    uint64_t lowest = UINT64_MAX;
+    uint64_t highest = 0;
+    EACH_LANE(lane, access->group) {
+        uint64_t offset = access->offsets[lane] + from;
+        lowest = offset < lowest ? offset : lowest;
+        highest = offset > highest ? offset : highest;
+        store_bytes(region.bytes + offset, size, values[lane]);
+        if (region.known) {
+            struct datum datum = shadow_get(shadow, lane);
+            datum.bits = values[lane] & low_bits(8 * size);
+            write_tracked(access->warp->machine, &region, offset, size, &datum);
+        }
+    }
+    note_stored(region.allocation, lowest, highest + size);
+}
+
+void access_store(const struct access *access, unsigned element)
+{
+    struct operand input = access->in->operands[1 + element];
+    unsigned size = type_bytes(access->in->mode.type);
+    if (size == 4)
+        store_group(access, input, element * size, 4);
+    else
+        store_group(access, input, element * size, size);
 }

@@ -83,7 +83,7 @@ void ptx_report_source(struct ptx_result *result, struct source source)
     result->source.present = source.place != 0;
     result->source.address = source.place >> 8;
     result->source.size = (source.place & 0xff) >> 1;
-    result->source.is_float = source.place & 1;
+    result->source.is_float = source.place & SOURCE_IS_FLOAT;
     result->source.value = source.value;
 }
 

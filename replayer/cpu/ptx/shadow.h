@@ -12,9 +12,13 @@ enum {
     FIRST_OBJECT_ORIGIN,
 };
 
+enum {
+    SOURCE_IS_FLOAT = 1,
+};
+
 /* The element of global or constant memory that a value was computed from. */
 struct source {
-    uint64_t place; /* address << 8 | size << 1 | is_float; 0 for no source */
+    uint64_t place; /* address << 8 | size << 1 | SOURCE_IS_FLOAT; 0 for no source */
     uint64_t value;
 };
 

@@ -56,7 +56,7 @@ static inline unsigned type_bytes(const struct type *type)
 
 static inline uint64_t type_sign_bit(const struct type *type)
 {
-    return UINT64_C(1) << (type->bits - 1);
+    return low_bits(type->bits) ^ low_bits(type->bits) >> 1;
 }
 
 static inline float as_f32(uint64_t bits)

@@ -19,7 +19,7 @@ static bool read_address(const struct ptx_module *module, struct ptx_lexer *lexe
     const struct symbol *symbol = name_table_get(&module->names, &name, 0);
     if (!symbol || (generic && !ptx_accept(lexer, ")")))
         return false;
-    if (symbol->variable && symbol->variable->space == PTX_SHARED)
+    if (!symbol->function && (!symbol->variable || symbol->variable->space == PTX_SHARED))
         return false;
     uint64_t offset = 0;
     if ((ptx_accept(lexer, "+") || ptx_at(lexer, "-")) && !ptx_read_integer(lexer, &offset))
