@@ -24,6 +24,7 @@ RUNTIME_CASES = {
     "only_callbacks_outlive_a_fault": "",
     "a_host_function_may_block_and_the_job_may_wait_for_one": "",
     "threads_share_the_device": "",
+    "work_outlives_the_threads_that_queued_it": "",
     "a_forked_child_cannot_use_the_device": "",
     "a_wait_breaks_a_capture": "",
     "symbols_are_bounded_and_start_afresh_after_a_reset": "",
@@ -41,6 +42,8 @@ DRIVER_CASES = [
     "written_values_stop_at_a_fault_and_a_reset_drops_the_registration",
     "mappings_follow_the_documented_rules",
     "entry_points_depend_on_version_and_flags",
+    "contexts_and_streams_are_announced",
+    "cudnn_takes_the_threads_own_context",
 ]
 
 

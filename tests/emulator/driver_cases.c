@@ -235,6 +235,46 @@ CASE(subscribe_three_times)
     printf(" %d", cuptiSubscribe(&second, call_inside, NULL));
 }
 
+static void note_resource(void *history, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const void *data)
+{
+    (void)domain;
+    EXPECT(((const CUpti_ResourceData *)data)->context != NULL, 1);
+    *(unsigned *)history = *(unsigned *)history * 10 + id;
+}
+
+CASE(contexts_and_streams_are_announced)
+{
+    static unsigned history;
+    CUpti_SubscriberHandle subscriber;
+    CUstream stream;
+    OK(cuptiSubscribe(&subscriber, note_resource, &history));
+    OK(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE));
+    start();
+    OK(cuStreamCreate(&stream, 0));
+    OK(cuStreamDestroy(stream));
+    OK(cuDevicePrimaryCtxRelease(0));
+    EXPECT(history, 1342);
+}
+
+CASE(cudnn_takes_the_threads_own_context)
+{
+    CUcontext context;
+    CUcontext current;
+    size_t free_bytes;
+    size_t total;
+    static void *handle;
+    int (*create)(void **) = dlsym(dlopen("libcudnn.so.9", RTLD_NOW), "cudnnCreate");
+    OK(cuInit(0));
+    OK(cuCtxCreate(&context, NULL, 0, 0));
+    OK(create(&handle));
+    OK(cuCtxGetCurrent(&current));
+    EXPECT(current, context);
+    OK(cuMemGetInfo(&free_bytes, &total));
+    EXPECT(total - free_bytes, 4 << 20);
+    EXPECT(dlopen("libcudart.so.13", RTLD_NOW | RTLD_NOLOAD), NULL);
+}
+
 CASE(print_where_it_loads_from)
 {
     Dl_info place;

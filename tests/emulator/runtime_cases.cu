@@ -295,6 +295,21 @@ CASE(threads_share_the_device)
         OK(pthread_join(thread, NULL));
 }
 
+CASE(work_outlives_the_threads_that_queued_it)
+{
+    int *cells = on_device(600 * 4);
+    auto work = [](void *cell) -> void * {
+        append_digit<<<1, 1, 0, cudaStreamPerThread>>>((int *)cell, 1);
+        return NULL;
+    };
+    for (int at = 0; at < 600; at++) {
+        pthread_t thread;
+        OK(pthread_create(&thread, NULL, work, cells + at) || pthread_join(thread, NULL));
+        if (at % 200 == 199)
+            EXPECT(fetch(cells + at - 199) + fetch(cells + at), 2);
+    }
+}
+
 CASE(a_forked_child_cannot_use_the_device)
 {
     int *cell = on_device(), status;
