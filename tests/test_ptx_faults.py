@@ -112,7 +112,7 @@ def test_lowest_thread_is_reported(device):
     [
         (0, "shared", "first", 3),
         (1, "shared", "dynamic", 3),
-        (2, "local", "__local_depot", 3),
+        (2, "local", "__local_depot", 4),
         (3, "constant", "weights", 9),
         (4, "global", "counts", 0),
         (5, "parameter", "param_0", 4),
@@ -124,7 +124,7 @@ def test_bounds_of_each_variable(device, number, space, name, healthy):
     assert out.values() == [healthy]
     result = device.launch("variables", 1, 1, SMALL, number, 4, out, shared=16)
     assert (result.outcome, result.space) == ("out-of-bounds", space)
-    assert name in result.object_name
+    assert (name in result.object_name, result.object_size) == (True, 16)
 
 
 def test_differences_and_halves_of_pointers_are_not_accused(device):

@@ -273,6 +273,7 @@ static const char *read_function(struct decoder *decoder)
     last.run = function->is_kernel ? ptx_run_exit : ptx_run_return;
     last.ends_flow = true;
     decoder_emit(decoder, &last);
+    decoder_split_depot(decoder);
     return resolve_labels(decoder) ? NULL : "a branch has no label";
 }
 

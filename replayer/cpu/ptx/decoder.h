@@ -129,6 +129,7 @@ void decoder_read_label(struct decoder *decoder);
 bool decoder_read_special(struct decoder *decoder, const struct ptx_token *name,
                           struct operand *result);
 bool decoder_read_location(struct decoder *decoder);
+void decoder_split_depot(struct decoder *decoder);
 
 /* Takes the state space, ordering and cache modifiers of a memory instruction. */
 void decoder_take_access(struct decoder *decoder, struct instruction *in);

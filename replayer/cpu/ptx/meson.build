@@ -8,7 +8,7 @@ ptx = declare_dependency(
     # Loading
     'module.c', 'names.c', 'variables.c',
     # Decoding
-    'body.c', 'kernel.c', 'lines.c', 'opcodes.c', 'operands.c', 'rank.c', 'types.c',
+    'body.c', 'depot.c', 'kernel.c', 'lines.c', 'opcodes.c', 'operands.c', 'rank.c', 'types.c',
     # Operations
     'op_atomic.c', 'op_barrier.c', 'op_bits.c', 'op_call.c', 'op_compare.c', 'op_control.c',
     'op_convert.c', 'op_float.c', 'op_integer.c', 'op_memory.c', 'op_move.c', 'op_warp.c',

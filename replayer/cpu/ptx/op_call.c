@@ -194,6 +194,8 @@ static uint32_t read_slots(struct decoder *decoder, bool are_results)
                                        : decoder_read_input(decoder, &ptx_types[TYPE_U64]);
         }
         ARRAY_PUSH(&decoder->function->slots, slot);
+        if (count == IMAGE_MAX_PARAMETERS)
+            decoder_reject(decoder, "has too many operands");
     }
     ptx_accept(lexer, ",");
     return count;

@@ -101,7 +101,8 @@ static void run_test_space(struct warp *warp, const struct instruction *in, uint
     EACH_LANE(lane, lanes) {
         struct datum pointer = frame_get(warp->frame, in->operands[1], lane);
         enum ptx_space space = space_of_generic(pointer.bits);
-        if (space == PTX_GLOBAL && is_constant_address(warp->machine->kernel->module, pointer.bits))
+        if (space == PTX_GLOBAL && !space_window(in->mode.variant) &&
+            is_constant_address(warp->machine->kernel->module, pointer.bits))
             space = PTX_CONSTANT;
         struct datum answer = {.bits = space == in->mode.variant, .unknown = pointer.unknown != 0};
         frame_put(warp->frame, in->operands[0], lane, answer);

@@ -58,9 +58,9 @@ KERNEL variables(const __grid_constant__ Small small, int space, int at, int *ou
 {
     __shared__ int first[4], second[4];
     extern __shared__ int dynamic[];
-    volatile int local[4];
+    volatile int local[4], next[4];
     for (int i = 0; i < 4; i++)
-        first[i] = second[i] = dynamic[i] = local[i] = i;
+        first[i] = second[i] = dynamic[i] = local[i] = next[i] = i;
     __syncthreads();
     switch (space) {
     case 0:
@@ -70,7 +70,7 @@ KERNEL variables(const __grid_constant__ Small small, int space, int at, int *ou
         *out = dynamic[at];
         break;
     case 2:
-        *out = local[at > 3 ? at + 60 : at];
+        *out = local[at] + next[at & 1];
         break;
     case 3:
         *out = weights[at] + after_weights[0];
