@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -16,3 +17,5 @@ __attribute__((returns_nonnull)) void *must_realloc(void *block, size_t count, s
 __attribute__((returns_nonnull)) void *must_copy(const void *bytes, size_t size);
 
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *must_format(const char *format, ...);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *must_vformat(const char *format,
+                                                                          va_list arguments);

@@ -1,0 +1,13 @@
+up_from_bin = []
+foreach part : get_option('bindir').split('/')
+  up_from_bin += '..'
+endforeach
+
+culprit = executable(
+  'culprit',
+  'call_printing.c', 'destination.c', 'explain.c', 'job.c', 'json.c', 'main.c', 'record.c',
+  'replay.c', 'show.c', 'terminal.c', 'verdict.c',
+  c_args: '-DCULPRIT_PRIVATE_DIR_FROM_BIN="@0@"'.format('/'.join(up_from_bin) / private_dir),
+  dependencies: [collector, replayer, emulator_profile, libm],
+  install: true,
+)

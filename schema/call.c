@@ -1,10 +1,10 @@
 #include "schema/call.h"
 
+#include <driver_types.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 enum {
-    FIRST_CUDNN_9 = 90000,
     MAX_NESTING = 64,
 };
 
@@ -131,6 +131,19 @@ const struct value *call_named(const struct call *call, const char *name)
 uint64_t call_word(const struct call *call, enum api_role role)
 {
     return call_value(call, role)->word;
+}
+
+bool call_says_on_device(const struct call *call, enum api_role side)
+{
+    const struct value *direction = call_value(call, ROLE_DIRECTION);
+    unsigned flags = call->row->flags;
+    if (direction->present)
+        return direction->word == cudaMemcpyDeviceToDevice ||
+               direction->word ==
+                   (side == ROLE_TO ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost);
+    if (side == ROLE_FROM)
+        return flags & API_FROM_DEVICE;
+    return flags & (API_FROM_HOST | API_FROM_DEVICE) && !(flags & API_TO_HOST);
 }
 
 char *call_text(const struct call *call, enum api_role role)

@@ -48,6 +48,9 @@ const struct value *call_value(const struct call *call, enum api_role role);
 const struct value *call_named(const struct call *call, const char *name);
 uint64_t call_word(const struct call *call, enum api_role role);
 
+/* Whether a copy's own name or direction says that its ROLE_TO or ROLE_FROM is device memory. */
+bool call_says_on_device(const struct call *call, enum api_role side);
+
 /* The text in that role, for the caller to free; NULL if there is none. */
 char *call_text(const struct call *call, enum api_role role);
 
@@ -57,6 +60,10 @@ double value_real(const struct value *value);
 
 struct status_name {
     char text[96];
+};
+
+enum {
+    FIRST_CUDNN_9 = 90000
 };
 
 /* cuDNN's names depend on its version; 0 stands for the newest. */

@@ -25,7 +25,9 @@ class Headers:
 
     def callback_ids(self, library: str) -> dict[int, str]:
         """CUPTI's callback ids, each with the symbol that it reports."""
-        found = re.findall(r"_TRACE_CBID_(_*cu\w+)\s*=\s*(\d+)", self.text(CALLBACK_HEADERS[library]))
+        found = re.findall(
+            r"_TRACE_CBID_(_*cu\w+)\s*=\s*(\d+)", self.text(CALLBACK_HEADERS[library])
+        )
         return {int(number): re.sub(r"_v\d{4,5}$", "", name) for name, number in found}
 
     def function_names(self, library: str) -> list[str]:

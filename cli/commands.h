@@ -1,0 +1,33 @@
+/* The subcommands, and what they share in reading their arguments. */
+#pragma once
+
+#include <getopt.h>
+
+#include "schema/trace.h"
+
+enum exit_code {
+    EXIT_CLEAN = 0,
+    EXIT_FAULT = 1,
+    EXIT_UNUSABLE = 2, /* wrong usage, or unreadable input */
+    EXIT_INCONCLUSIVE = 125,
+};
+
+struct command {
+    const char *name, *purpose, *usage, *help;
+    int (*run)(int count, char **words);
+};
+
+extern const struct command record_command, show_command, explain_command, replay_command;
+
+/* These print to standard error, and give EXIT_UNUSABLE. */
+__attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
+__attribute__((format(printf, 1, 2))) int usage_error(const char *format, ...);
+
+/*
+ * getopt_long for the running command. `short_options` needs no "h": --help and wrong options end
+ * the program here. Gives -1 after the last option.
+ */
+int next_option(int count, char **words, const char *short_options, const struct option *options);
+
+/* Opens the one trace that is left among the words; NULL after a complaint. */
+struct trace *open_named_trace(int count, char **words, bool with_calls);

@@ -1,0 +1,123 @@
+#include <errno.h>
+#include <stdarg.h>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "replayer/gpu/child.h"
+
+static const struct command *const commands[] = {
+    &record_command,
+    &explain_command,
+    &replay_command,
+    &show_command,
+};
+
+static const struct command *running;
+
+static void print_complaint(const char *format, va_list arguments)
+{
+    char *text = must_vformat(format, arguments);
+    print_safely(stderr, "culprit: %s", text);
+    fputc('\n', stderr);
+    free(text);
+}
+
+int complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    return EXIT_UNUSABLE;
+}
+
+int usage_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    if (running)
+        fprintf(stderr, "Usage: culprit %s %s\n", running->name, running->usage);
+    fprintf(stderr, "Run `culprit %s%s--help` for more.\n", running ? running->name : "",
+            running ? " " : "");
+    return EXIT_UNUSABLE;
+}
+
+int next_option(int count, char **words, const char *short_options, const struct option *options)
+{
+    char *specification = must_format("%.1s:%s", short_options[0] == '+' ? "+" : "",
+                                      short_options + (short_options[0] == '+'));
+    opterr = 0;
+    int option = getopt_long(count, words, specification, options, NULL);
+    free(specification);
+    if (option != '?' && option != ':')
+        return option;
+    if (option == ':')
+        exit(usage_error("%s needs a value", words[optind - 1]));
+    if (optopt == 'h' || strcmp(words[optind - 1], "--help") == 0) {
+        printf("Usage: culprit %s %s\n\n%s.\n\n%s", running->name, running->usage, running->purpose,
+               running->help);
+        exit(EXIT_CLEAN);
+    }
+    if (optopt && strncmp(words[optind - 1], "--", 2) != 0)
+        exit(usage_error("%s has no option -%c", running->name, optopt));
+    exit(usage_error("%s has no option %s", running->name, words[optind - 1]));
+}
+
+struct trace *open_named_trace(int count, char **words, bool with_calls)
+{
+    if (count - optind != 1) {
+        usage_error("%s takes one trace", running->name);
+        return NULL;
+    }
+    struct error error;
+    struct trace *trace = trace_open(words[optind], &error);
+    if (trace && (!with_calls || trace_load_calls(trace, &error)))
+        return trace;
+    if (trace)
+        trace_close(trace);
+    complain("%s", error.text);
+    return NULL;
+}
+
+static int print_overview(void)
+{
+    puts("Usage: culprit COMMAND [ARGUMENTS]\n\n"
+         "Records a CUDA job, replays it, and names the call that broke it.\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-9s%s\n", commands[i]->name, commands[i]->purpose);
+    puts("\nStart with:\n  culprit record -- ./your-job\n  culprit explain job.culprit\n\n"
+         "`culprit COMMAND --help` describes a command.");
+    return EXIT_CLEAN;
+}
+
+static int dispatch(int count, char **words)
+{
+    if (count < 2)
+        return usage_error("name a command: record, explain, replay or show");
+    const char *word = words[1];
+    if (strcmp(word, CHILD_ARGUMENT) == 0)
+        return child_main();
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
+        return print_overview();
+    if (strcmp(word, "--version") == 0) {
+        puts("culprit " CULPRIT_VERSION);
+        return EXIT_CLEAN;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(word, commands[i]->name) == 0) {
+            running = commands[i];
+            return running->run(count - 1, words + 1);
+        }
+    }
+    return usage_error("this version has no command %s", word);
+}
+
+int main(int count, char **words)
+{
+    int code = dispatch(count, words);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return complain("cannot write the output: %s", strerror(errno));
+    return code;
+}

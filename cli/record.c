@@ -1,0 +1,176 @@
+#include <inttypes.h>
+#include <sys/wait.h>
+
+#include "cli/commands.h"
+#include "cli/destination.h"
+#include "cli/job.h"
+#include "cli/terminal.h"
+#include "emulator/profile.h"
+
+struct request {
+    const char *path;
+    bool exact;
+    struct job job;
+};
+
+/* As a shell would need it, so that the words can be told apart. */
+static void quote(FILE *stream, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:=@_";
+    bool needs_quotes = !*word || word[strspn(word, plain)];
+    fputs(needs_quotes ? "'" : "", stream);
+    for (; *word; word++) {
+        if (*word == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*word, stream);
+    }
+    fputs(needs_quotes ? "'" : "", stream);
+}
+
+static char *join_quoted(const char *const *words)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    for (size_t i = 0; stream && words[i]; i++) {
+        fputs(i ? " " : "", stream);
+        quote(stream, words[i]);
+    }
+    if (stream)
+        fclose(stream);
+    return text ? text : must_alloc(1, 1);
+}
+
+static void announce(const struct request *request, const struct collector_summary *summary,
+                     bool job_failed)
+{
+    char *path = join_quoted((const char *[]){request->path, NULL});
+    complain("recorded %" PRIu64 " calls%s in %s", summary->calls,
+             request->job.emulator_profile ? " on the emulator" : "", request->path);
+    if (summary->dropped)
+        complain("%" PRIu64
+                 " records were dropped, because the trace could not be written fast enough",
+                 summary->dropped);
+    if (job_failed || summary->device_failed)
+        complain("to find the cause, run: culprit explain %s", path);
+    free(path);
+}
+
+static void finish(const struct request *request, struct collector *collector,
+                   struct destination *destination, int wait_status)
+{
+    struct collector_summary summary;
+    struct error error;
+    char *kept = NULL;
+    if (!collector_finish(collector, wait_status, &summary, &error) ||
+        !destination_commit(destination, wait_status != 0, &kept, &error))
+        complain("the recording failed: %s; what was saved is in %s", error.text,
+                 destination->working_path);
+    else
+        announce(request, &summary, wait_status != 0);
+    if (kept)
+        complain("the file that was there is kept as %s", kept);
+    free(kept);
+}
+
+static int record(struct request *request, struct destination *destination)
+{
+    struct job *job = &request->job;
+    struct collector collector;
+    struct collector_summary unused;
+    struct error error;
+    struct error ignored;
+    char *command = join_quoted((const char *const *)job->command);
+    struct collector_options options = {destination->working_path, command, job->emulator_profile,
+                                        job->taps, request->exact};
+    bool collecting = collector_start(&collector, &options, &error);
+    free(command);
+    if (!collecting || !job_start(job, &collector, &error)) {
+        if (collecting)
+            collector_finish(&collector, 0, &unused, &ignored);
+        destination_abandon(destination);
+        return collecting ? complain("%s", error.text)
+                          : complain("cannot record to %s: %s", request->path, error.text);
+    }
+    collector_watch(&collector, job->pid);
+    int status = job_wait(job);
+    /* The job's exit code matters more than a message that nobody reads. */
+    signal(SIGPIPE, SIG_IGN);
+    finish(request, &collector, destination, status);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static bool choose_device(struct job *job, const char *word, struct error *error)
+{
+    struct profile profile;
+    job->emulator_profile = NULL;
+    if (strcmp(word, "gpu") == 0)
+        return true;
+    if (strcmp(word, "cpu") != 0 && strncmp(word, "cpu:", strlen("cpu:")) != 0)
+        return fail(error, "--device takes gpu, cpu or cpu:PROFILE, not %s", word);
+    job->emulator_profile = word[strlen("cpu")] ? word + strlen("cpu:") : "";
+    if (!profile_parse(job->emulator_profile, &profile, error))
+        return false;
+    if (profile.cupti_only)
+        job->taps = "cupti";
+    return true;
+}
+
+static int run(int count, char **words)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},
+        {"device", required_argument, NULL, 'd'},
+        {"exact", no_argument, NULL, 'e'},
+        {"taps", required_argument, NULL, 't'},
+        {"budget", required_argument, NULL, 'b'},
+        {"standby", no_argument, NULL, 's'},
+        {0},
+    };
+    struct request request = {.path = "job.culprit", .job.taps = "both"};
+    struct error error;
+    for (int option; (option = next_option(count, words, "+o:", options)) != -1;) {
+        if (option == 'b' || option == 's')
+            return complain("this version has no %s", option == 'b' ? "--budget" : "--standby");
+        if (option == 'd' && !choose_device(&request.job, optarg, &error))
+            return usage_error("%s", error.text);
+        if (option == 't' && strcmp(optarg, "both") != 0 && strcmp(optarg, "cupti") != 0 &&
+            strcmp(optarg, "interpose") != 0)
+            return usage_error("--taps takes both, cupti or interpose, not %s", optarg);
+        if (option == 't')
+            request.job.taps = optarg;
+        if (option == 'o')
+            request.path = optarg;
+        request.exact |= option == 'e';
+    }
+    if (optind == count)
+        return usage_error("record needs a command to run, after --");
+    request.job.command = words + optind;
+
+    struct destination destination = {0};
+    bool ready =
+        job_prepare(&request.job, &error) && destination_open(&destination, request.path, &error);
+    int code = ready ? record(&request, &destination) : complain("%s", error.text);
+    destination_free(&destination);
+    job_free(&request.job);
+    return code;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .purpose = "Run a job, and record its CUDA and cuDNN calls",
+    .usage = "[-o TRACE] [--device gpu|cpu[:PROFILE]] [--exact] -- COMMAND...",
+    .help =
+        "  -o TRACE             where to write the trace (default job.culprit)\n"
+        "  --device gpu         use this machine's own CUDA libraries (the default)\n"
+        "  --device cpu[:CARD]  run on the emulator, with no GPU. CARD is t4, rtx2070, rtx3070,\n"
+        "                       a100, h100, b200 or rtx5090, and may be followed by settings:\n"
+        "                       cpu:t4,memory=2G,count=4,driver=440.33\n"
+        "  --exact              wait for each launch and save device memory after it; slow\n"
+        "  --taps interpose     leave CUPTI to a profiler\n"
+        "  --taps cupti         see runtime and driver calls through CUPTI alone\n\n"
+        "Exits with the job's code, 128 + N after signal N, or 2 if the job was not started.\n",
+    .run = run,
+};

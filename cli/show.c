@@ -1,0 +1,245 @@
+#include <inttypes.h>
+
+#include "cli/call_printing.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/terminal.h"
+#include "replayer/wording.h"
+#include "schema/failure.h"
+
+struct totals {
+    uint64_t calls, dropped;
+};
+
+static struct totals count_calls(const struct trace *trace)
+{
+    struct totals totals = {0};
+    ARRAY_EACH(process, &trace->processes) {
+        totals.calls += (uint64_t)process->call_count;
+        totals.dropped += (uint64_t)process->dropped;
+    }
+    return totals;
+}
+
+/* Each process's calls are in order already, and their numbers give one order across them. */
+static void each_call(const struct trace *trace, void (*show)(const struct call *call))
+{
+    size_t *next = must_alloc(trace->processes.count, sizeof *next);
+    struct call call;
+    for (;;) {
+        size_t first = SIZE_MAX;
+        uint64_t lowest = UINT64_MAX;
+        for (size_t i = 0; i < trace->processes.count; i++) {
+            const struct trace_process *process = &trace->processes.items[i];
+            if (next[i] < process->calls.count && process->calls.items[next[i]].number <= lowest) {
+                lowest = process->calls.items[next[i]].number;
+                first = i;
+            }
+        }
+        if (first == SIZE_MAX || ferror(stdout))
+            break;
+        call_decode(trace, &trace->processes.items[first], next[first]++, &call);
+        show(&call);
+    }
+    free(next);
+}
+
+static void json_facts(const char *name, const struct trace_fact *facts, size_t count)
+{
+    json_open(name, '{');
+    for (size_t i = 0; i < count; i++)
+        json_text(facts[i].name, facts[i].value);
+    json_close('}');
+}
+
+static void json_process(const struct trace_process *process)
+{
+    json_open(NULL, '{');
+    json_int("pid", process->pid);
+    json_int("parent_pid", process->parent_pid);
+    json_text("program", process->program);
+    json_facts("environment", process->facts.items, process->facts.count);
+    json_open("devices", '[');
+    ARRAY_EACH(device, &process->devices) {
+        json_open(NULL, '{');
+        json_int("ordinal", device->ordinal);
+        json_text("name", device->name);
+        json_int("sm", device->sm);
+        json_int("memory", device->memory);
+        json_text("uuid", device->uuid);
+        json_close('}');
+    }
+    json_close(']');
+    json_close('}');
+}
+
+static void json_failure(const struct trace *trace, const struct trace_process *process,
+                         const struct failure *failure)
+{
+    json_open(NULL, '{');
+    json_int("pid", process->pid);
+    json_text("device_error", status_name(trace, API_DRIVER, 0, failure->device_error).text);
+    if (failure->noticed_by)
+        json_uint("noticed_by", failure->noticed_by);
+    else
+        json_text("noticed_by", NULL);
+    json_open("suspects", '[');
+    ARRAY_EACH(suspect, &failure->suspects)
+        json_uint(NULL, *suspect);
+    json_close(']');
+    json_close('}');
+}
+
+static void print_failure(const struct trace *trace, const struct trace_process *process,
+                          const struct failure *failure)
+{
+    print_safely(stdout, "Failure    %s, noticed by %s",
+                 status_name(trace, API_DRIVER, 0, failure->device_error).text,
+                 failure->noticed_by ? call_phrase(trace, process, failure->noticed_by).text
+                                     : "no call of the job's");
+    putchar('\n');
+    ARRAY_EACH(suspect, &failure->suspects)
+        print_paragraph("  suspect  ", call_phrase(trace, process, *suspect).text);
+}
+
+static void each_failure(const struct trace *trace,
+                         void (*show)(const struct trace *, const struct trace_process *,
+                                      const struct failure *))
+{
+    ARRAY_EACH(process, &trace->processes) {
+        struct failure failure;
+        failure_find(trace, process, &failure);
+        if (failure.device_error)
+            show(trace, process, &failure);
+        failure_free(&failure);
+    }
+}
+
+static void json_trace(const struct trace *trace, bool with_calls)
+{
+    json_open(NULL, '{');
+    json_bool("emulated", trace->emulated);
+    json_bool("complete", trace->complete);
+    json_int("format", trace->format);
+    json_uint("call_count", count_calls(trace).calls);
+    json_uint("dropped", count_calls(trace).dropped);
+    json_facts("meta", trace->meta.items, trace->meta.count);
+    json_open("processes", '[');
+    ARRAY_EACH(process, &trace->processes)
+        json_process(process);
+    json_close(']');
+    json_open("libraries", '[');
+    ARRAY_EACH(library, &trace->libraries) {
+        if (!library->loaded)
+            continue;
+        json_open(NULL, '{');
+        json_int("pid", library->pid);
+        json_text("path", library->path);
+        json_text("real_path", library->real_path);
+        json_close('}');
+    }
+    json_close(']');
+    if (with_calls) {
+        json_open("failures", '[');
+        each_failure(trace, json_failure);
+        json_close(']');
+        json_open("calls", '[');
+        each_call(trace, json_call);
+        json_close(']');
+    }
+    json_close('}');
+}
+
+__attribute__((format(printf, 2, 3))) static void print_field(const char *label, const char *format,
+                                                              ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = must_vformat(format, arguments);
+    va_end(arguments);
+    print_safely(stdout, "%-11s%s", label, text);
+    putchar('\n');
+    free(text);
+}
+
+static void print_process(const struct trace *trace, const struct trace_process *process)
+{
+    static const struct {
+        const char *label, *fact;
+        struct phrase (*word)(int64_t version);
+    } versions[] = {
+        {"  driver", "driver_version", cuda_version_phrase},
+        {"  runtime", "runtime_version", cuda_version_phrase},
+        {"  cuDNN", "cudnn_version", cudnn_version_phrase},
+    };
+    const char *cupti = trace_fact(process, "cupti");
+    print_field("Process", "%" PRId64 ", %s", process->pid, process->program);
+    for (size_t i = 0; i < COUNT_OF(versions); i++) {
+        const char *version = trace_fact(process, versions[i].fact);
+        if (version)
+            print_field(versions[i].label, "%s", versions[i].word(strtoll(version, NULL, 10)).text);
+    }
+    print_field("  CUPTI", "%s", cupti ? cupti : "not started");
+    ARRAY_EACH(device, &process->devices)
+        print_field("  device", "%" PRId64 ": %s, sm_%" PRId64 ", %s", device->ordinal,
+                    device->name, device->sm, size_phrase((uint64_t)device->memory).text);
+    ARRAY_EACH(library, &trace->libraries) {
+        if (library->loaded && library->pid == process->pid &&
+            strncmp(basename(library->path), "libcu", strlen("libcu")) == 0 &&
+            !strstr(library->path, "libculprit"))
+            print_field("  library", "%s", library->real_path);
+    }
+}
+
+static void print_trace(const struct trace *trace, bool with_calls)
+{
+    const char *command = trace_meta(trace, "command");
+    struct totals totals = count_calls(trace);
+    print_field("Command", "%s", command ? command : "");
+    if (trace->emulated)
+        print_field("Emulated", "recorded on the emulator, not on a GPU");
+    if (!trace->complete)
+        print_field("Unfinished", "the recording was cut off, or is still going on");
+    if (trace_meta(trace, "signal"))
+        print_field("Ended", "by signal %s", trace_meta(trace, "signal"));
+    if (trace_meta(trace, "exit_code"))
+        print_field("Ended", "with exit code %s", trace_meta(trace, "exit_code"));
+    print_field("Calls", "%" PRIu64, totals.calls);
+    if (totals.dropped)
+        print_field("Dropped", "%" PRIu64 " records", totals.dropped);
+    ARRAY_EACH(process, &trace->processes)
+        print_process(trace, process);
+    if (!with_calls)
+        return;
+    each_failure(trace, print_failure);
+    printf("\n%7s %7s %11s\n", "call", "thread", "seconds");
+    each_call(trace, print_call);
+}
+
+static int run(int count, char **words)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"summary", no_argument, NULL, 's'}, {0}};
+    bool as_json = false;
+    bool with_calls = true;
+    for (int option; (option = next_option(count, words, "", options)) != -1;) {
+        as_json |= option == 'j';
+        with_calls &= option != 's';
+    }
+    struct trace *trace = open_named_trace(count, words, with_calls);
+    if (!trace)
+        return EXIT_UNUSABLE;
+    (as_json ? json_trace : print_trace)(trace, with_calls);
+    trace_close(trace);
+    return EXIT_CLEAN;
+}
+
+const struct command show_command = {
+    .name = "show",
+    .purpose = "List a trace's environment and calls",
+    .usage = "TRACE [--summary] [--json]",
+    .help = "A call made inside another one is indented under it.\n\n"
+            "  --summary  leave the calls out, and do not read them\n"
+            "  --json     print one JSON object\n",
+    .run = run,
+};

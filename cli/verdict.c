@@ -1,0 +1,205 @@
+#include "cli/verdict.h"
+
+#include <inttypes.h>
+
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/terminal.h"
+#include "replayer/wording.h"
+
+static const struct {
+    const char *name;
+    enum exit_code code;
+} verdicts[] = {
+    [VERDICT_CLEAN] = {"clean", EXIT_CLEAN},
+    [VERDICT_FAULT] = {"fault", EXIT_FAULT},
+    [VERDICT_INCONCLUSIVE] = {"inconclusive", EXIT_INCONCLUSIVE},
+};
+
+static const char *const certainties[] = {"proven", "likely", "possible"};
+
+static void json_texts(const char *name, const texts *list)
+{
+    json_open(name, '[');
+    ARRAY_EACH(text, list)
+        json_text(NULL, *text);
+    json_close(']');
+}
+
+static void json_number_or_null(const char *name, uint64_t number)
+{
+    if (number)
+        json_uint(name, number);
+    else
+        json_text(name, NULL);
+}
+
+static void json_finding(const struct finding *finding)
+{
+    json_open(NULL, '{');
+    json_text("kind", finding->kind);
+    json_text("certainty", certainties[finding->certainty]);
+    json_number_or_null("call", finding->call);
+    json_text("function", finding->function);
+    json_text("kernel", finding->kernel);
+    json_text("file", finding->file);
+    json_number_or_null("line", finding->line);
+    json_text("summary", finding->summary);
+    json_texts("evidence", &finding->evidence);
+    json_text("fix", finding->fix ? finding->fix : "");
+    json_number_or_null("pid", (uint64_t)finding->pid);
+    json_uint("count", finding->repeats + 1);
+    if (finding->noticed_by) {
+        json_open("noticed_by", '{');
+        json_uint("call", finding->noticed_by);
+        json_text("function", finding->noticing_function);
+        json_close('}');
+    }
+    ARRAY_EACH(figure, &finding->figures) {
+        if (figure->count == 1) {
+            json_int(figure->name, figure->values[0]);
+            continue;
+        }
+        json_open(figure->name, '[');
+        for (unsigned i = 0; i < figure->count; i++)
+            json_int(NULL, figure->values[i]);
+        json_close(']');
+    }
+    json_close('}');
+}
+
+static void json_cudnn(const struct report *report)
+{
+    json_open("cudnn", '{');
+    json_text("path", report->cudnn_path);
+    json_text("version", cudnn_version_phrase(report->cudnn_version).text);
+    json_uint("calls_compared", report->cudnn_compared);
+    json_open("differences", '[');
+    ARRAY_EACH(difference, &report->differences) {
+        json_open(NULL, '{');
+        json_uint("call", difference->call);
+        json_text("function", difference->function);
+        json_text("recorded", difference->recorded);
+        json_text("replayed", difference->replayed);
+        json_close('}');
+    }
+    json_close(']');
+    json_close('}');
+}
+
+static void json_report(const struct trace *trace, const struct report *report)
+{
+    json_open(NULL, '{');
+    json_text("verdict", verdicts[report_verdict(report)].name);
+    json_open("findings", '[');
+    ARRAY_EACH(finding, &report->findings)
+        json_finding(*finding);
+    json_close(']');
+    json_texts("unchecked", &report->unchecked);
+    json_texts("notes", &report->notes);
+    json_bool("emulated", trace->emulated);
+    json_text("device", report->device);
+    json_text("fallback_reason", report->fallback_reason);
+    json_bool("reproduced", report->reproduced);
+    json_bool("relocated", report->relocated);
+    json_uint("calls_replayed", report->calls_replayed);
+    json_uint("kernels_run", report->kernels_run);
+    json_uint("snapshot_bytes_compared", report->bytes_compared);
+    json_uint("snapshot_bytes_differing", report->bytes_differing);
+    if (report->cudnn_path)
+        json_cudnn(report);
+    json_close('}');
+}
+
+static void print_heading(const char *heading)
+{
+    putchar('\n');
+    set_style(STYLE_BOLD);
+    fputs(heading, stdout);
+    set_style(STYLE_PLAIN);
+    putchar('\n');
+}
+
+static void print_list(const char *heading, const texts *list)
+{
+    if (list->count)
+        print_heading(heading);
+    ARRAY_EACH(text, list)
+        print_paragraph("  - ", *text);
+}
+
+static void print_finding(const struct trace *trace, const struct finding *finding, bool is_first)
+{
+    set_style(is_first ? STYLE_BAD : STYLE_DOUBTFUL);
+    printf("%s: %s", is_first ? "Cause" : "\nAlso", finding->kind);
+    set_style(STYLE_PLAIN);
+    printf(" (%s)\n", certainties[finding->certainty]);
+    print_paragraph("  ", finding->summary);
+    if (finding->kernel)
+        print_paragraph("  kernel  ", finding->kernel);
+    if (finding->file) {
+        print_safely(stdout, "  source  %s:%u", finding->file, finding->line);
+        putchar('\n');
+    }
+    if (finding->call) {
+        print_safely(stdout, "  call    %" PRIu64 ", %s", finding->call, finding->function);
+        if (trace->processes.count > 1)
+            printf(", in process %" PRId64, finding->pid);
+        if (finding->repeats)
+            printf(", and %" PRIu64 " more like it", finding->repeats);
+        putchar('\n');
+    }
+    print_list("Evidence", &finding->evidence);
+    if (finding->fix) {
+        print_heading("Fix");
+        print_paragraph("  ", finding->fix);
+    }
+}
+
+static void print_no_finding(const struct report *report)
+{
+    bool clean = report_verdict(report) == VERDICT_CLEAN;
+    set_style(clean ? STYLE_GOOD : STYLE_DOUBTFUL);
+    fputs(clean ? "Clean" : "Inconclusive", stdout);
+    set_style(STYLE_PLAIN);
+    printf(": no fault in %" PRIu64 " calls and %" PRIu64 " kernels replayed on the %s%s\n",
+           report->calls_replayed, report->kernels_run, report->device[0] == 'g' ? "GPU" : "CPU",
+           clean ? "." : ", but not all could be checked.");
+}
+
+static void print_report(const struct trace *trace, struct report *report)
+{
+    if (!report->findings.count)
+        print_no_finding(report);
+    ARRAY_EACH(finding, &report->findings)
+        print_finding(trace, *finding, finding == report->findings.items);
+    if (report->cudnn_path)
+        report_note(report, "Compared %" PRIu64 " calls with cuDNN %s (%s): %zu differ.",
+                    report->cudnn_compared, cudnn_version_phrase(report->cudnn_version).text,
+                    report->cudnn_path, report->differences.count);
+    if (report->bytes_compared)
+        report_note(report, "Compared %s with the job's snapshots: %" PRIu64 " bytes differ.",
+                    size_phrase(report->bytes_compared).text, report->bytes_differing);
+    if (trace->emulated)
+        report_note(report, "This trace was recorded on the emulator, not on a GPU.");
+    print_list("Not checked", &report->unchecked);
+    print_list("Notes", &report->notes);
+}
+
+int deliver_verdict(int count, char **words, const struct replay_options *options, bool as_json)
+{
+    struct trace *trace = open_named_trace(count, words, true);
+    if (!trace)
+        return EXIT_UNUSABLE;
+    struct report report = {0};
+    struct error error;
+    bool ok = explain_trace(trace, options, &report, &error);
+    if (ok && as_json)
+        json_report(trace, &report);
+    else if (ok)
+        print_report(trace, &report);
+    int code = ok ? (int)verdicts[report_verdict(&report)].code : complain("%s", error.text);
+    report_free(&report);
+    trace_close(trace);
+    return code;
+}

@@ -1,0 +1,81 @@
+/* The CPU device's state, and what its files share. */
+#pragma once
+
+#include "replayer/cpu/device.h"
+#include "replayer/cpu/ptx/ptx.h"
+#include "replayer/wording.h"
+
+enum write_kind {
+    WRITE_UPLOAD,
+    WRITE_COPY,
+    WRITE_FILL,
+    WRITE_KERNEL, /* somewhere in the span */
+};
+
+/* Kept so that a bad value can be traced to the call that put it there. */
+struct write {
+    enum write_kind kind;
+    uint64_t call, address, size;
+    uint64_t source; /* of a copy */
+};
+
+struct cpu {
+    struct device device;
+    struct replay *replay;
+    struct map *refusals;
+    struct memory *memory;
+    struct map modules;     /* by id */
+    struct map descriptors; /* by handle */
+    ARRAY(struct write) writes;
+    uint64_t next_variable_address;
+    bool lost_track; /* so the job may have memory that is not known here */
+};
+
+/* device.c */
+
+PRINTF_LIKE(4)
+void cpu_refuse(struct cpu *cpu, const struct call *call, const char *kind, const char *format,
+                ...);
+
+/* The live allocation that holds the whole range, or NULL. */
+struct allocation *cpu_holder(const struct cpu *cpu, uint64_t address, uint64_t size);
+
+/* Makes an allocation's bytes unknown, unless it is one of the compiler's own constants. */
+void cpu_forget(struct allocation *allocation);
+
+void cpu_note_write(struct cpu *cpu, const struct call *call, enum write_kind kind,
+                    uint64_t address, uint64_t size, uint64_t source);
+
+/* modules.c */
+
+struct cpu_module {
+    struct ptx_module *ptx; /* NULL when it cannot be run; `problem` says why */
+    struct error problem;
+    bool ran_other_code; /* the card ran machine code for another architecture than the PTX's */
+    bool suits_no_card;  /* the job's card could run none of its entries */
+    char targets[256];
+    ARRAY(uint64_t) variables; /* their addresses */
+};
+
+struct cpu_module *cpu_module(struct cpu *cpu, uint64_t id);
+void cpu_free_module(void *module);
+
+/* kernels.c */
+
+void cpu_launch(struct device *device, struct origin origin, const struct launch *launch);
+
+/* faults.c */
+
+/* "the 1024-byte buffer at 0x7f00 from call 4 (cudaMalloc)", or the variable's name. */
+struct phrase cpu_buffer_phrase(const struct cpu *cpu, const struct allocation *allocation);
+
+void cpu_report_fault(struct cpu *cpu, const struct call *call, const struct launch *launch,
+                      const struct kernel_layout *layout, const struct ptx_result *result);
+
+/* The earlier finding of that kind at that place, now counted as repeated; or NULL. */
+struct finding *cpu_repeated(struct cpu *cpu, const struct call *call, const char *kind,
+                             uint32_t line);
+
+/* library.c */
+
+void cpu_library(struct device *device, struct origin origin);

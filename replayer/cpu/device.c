@@ -1,0 +1,295 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "replayer/cpu/cpu.h"
+#include "replayer/engine.h"
+#include "schema/payload.h"
+
+/* Above every recorded address, for variables whose address the job never asked for. */
+#define FIRST_VARIABLE_ADDRESS (UINT64_C(1) << 50)
+
+void cpu_refuse(struct cpu *cpu, const struct call *call, const char *kind, const char *format, ...)
+{
+    if (map_get(cpu->refusals, call->number))
+        return;
+    struct refusal *refusal = must_alloc(1, sizeof *refusal);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(refusal->reason, sizeof refusal->reason, format, arguments);
+    va_end(arguments);
+    refusal->kind = kind;
+    map_put(cpu->refusals, call->number, refusal);
+}
+
+struct allocation *cpu_holder(const struct cpu *cpu, uint64_t address, uint64_t size)
+{
+    struct allocation *allocation = memory_at(cpu->memory, address);
+    if (!allocation || allocation->freed || size > allocation->size - (address - allocation->base))
+        return NULL;
+    return allocation;
+}
+
+void cpu_note_write(struct cpu *cpu, const struct call *call, enum write_kind kind,
+                    uint64_t address, uint64_t size, uint64_t source)
+{
+    ARRAY_PUSH(&cpu->writes, (struct write){kind, call->number, address, size, source});
+}
+
+void cpu_forget(struct allocation *allocation)
+{
+    const char *name = allocation->name;
+    if (!name || (name[0] != '$' && strncmp(name, "__unnamed", strlen("__unnamed")) != 0 &&
+                  strncmp(name, "__cudart", strlen("__cudart")) != 0))
+        allocation_set_known(allocation, 0, allocation->size, false);
+}
+
+static void forget(struct cpu *cpu, bool only_host_visible)
+{
+    for (size_t i = 0; i < memory_count(cpu->memory); i++) {
+        struct allocation *allocation = memory_item(cpu->memory, i);
+        if (!allocation->freed &&
+            (!only_host_visible || allocation->kind == ALLOCATION_HOST_VISIBLE))
+            cpu_forget(allocation);
+    }
+}
+
+static void host_wrote(struct device *device)
+{
+    forget((struct cpu *)device, true);
+}
+
+static void lose_track(struct device *device)
+{
+    struct cpu *cpu = (struct cpu *)device;
+    cpu->lost_track = true;
+    forget(cpu, false);
+}
+
+static void allocate(struct device *device, struct origin origin, uint64_t address, uint64_t size,
+                     bool host_visible)
+{
+    struct cpu *cpu = (struct cpu *)device;
+    /* An unloaded module's variables give way. */
+    for (size_t i; (i = memory_seek(cpu->memory, address)) < memory_count(cpu->memory);) {
+        struct allocation *old = memory_item(cpu->memory, i);
+        if (old->freed || old->base >= address + size)
+            break;
+        memory_free(cpu->memory, old);
+    }
+    struct allocation *allocation =
+        memory_add(cpu->memory, address, size,
+                   host_visible ? ALLOCATION_HOST_VISIBLE : ALLOCATION_DEVICE, NULL);
+    if (allocation) {
+        allocation->made_by = origin.call->number;
+        return;
+    }
+    report_unchecked(cpu->replay->report, origin.call, "this machine cannot map %s for it",
+                     size_phrase(size).text);
+    cpu->lost_track = true;
+}
+
+static void release(struct device *device, struct origin origin, uint64_t address, uint64_t size)
+{
+    struct cpu *cpu = (struct cpu *)device;
+    struct allocation *allocation = memory_at(cpu->memory, address);
+    if (!allocation)
+        return;
+    if (size && !allocation->freed) {
+        allocation->freed_by = origin.call->number;
+        memory_free(cpu->memory, allocation);
+    } else if (!size && allocation->freed) {
+        cpu_refuse(
+            cpu, origin.call, "use-after-free", "it frees %s, which %s had freed already",
+            cpu_buffer_phrase(cpu, allocation).text,
+            call_phrase(cpu->replay->trace, cpu->replay->process, allocation->freed_by).text);
+    } else if (!size && address != allocation->base) {
+        cpu_refuse(cpu, origin.call, "bad-argument", "its pointer is %" PRIu64 " bytes into %s",
+                   address - allocation->base, cpu_buffer_phrase(cpu, allocation).text);
+    }
+}
+
+static void locate(struct device *device, struct origin origin,
+                   const struct located_variable *variable)
+{
+    (void)origin;
+    cpu_module((struct cpu *)device, variable->module);
+}
+
+struct span {
+    struct allocation *allocation; /* NULL when the range is not all in one */
+    uint64_t address, offset;
+};
+
+static void report_bad_range(struct cpu *cpu, const struct call *call, uint64_t address,
+                             uint64_t size, bool is_write)
+{
+    struct report *report = cpu->replay->report;
+    const struct allocation *allocation = memory_at(cpu->memory, address);
+    const char *verb = is_write ? "writes" : "reads";
+    const char *kind = is_write ? "out-of-bounds-write" : "out-of-bounds-read";
+    if (!allocation || (allocation->freed && cpu->lost_track)) {
+        if (!call_failed(call))
+            report_unchecked(report, call, "it %s memory that no recorded call allocated", verb);
+        else if (!cpu->lost_track)
+            cpu_refuse(cpu, call, "bad-argument", "0x%" PRIx64 " is not device memory", address);
+        return;
+    }
+    char *reason;
+    if (allocation->freed) {
+        kind = "use-after-free";
+        reason = must_format(
+            "it %s %s, which %s had freed", verb, cpu_buffer_phrase(cpu, allocation).text,
+            call_phrase(cpu->replay->trace, cpu->replay->process, allocation->freed_by).text);
+    } else {
+        uint64_t offset = address - allocation->base;
+        reason = must_format("it %s %" PRIu64 " bytes at offset %" PRIu64 " of %s, %" PRIu64
+                             " bytes past its end",
+                             verb, size, offset, cpu_buffer_phrase(cpu, allocation).text,
+                             size - (allocation->size - offset));
+    }
+    if (call_failed(call)) {
+        cpu_refuse(cpu, call, kind, "%s", reason);
+    } else if (!cpu_repeated(cpu, call, kind, 0)) {
+        struct finding *finding =
+            report_finding(report, call, kind, CERTAINTY_PROVEN, "%s: %s", call_name(call), reason);
+        finding_fix(finding, "Check this call's pointer and size against the allocation.");
+    }
+    free(reason);
+}
+
+static struct span find_span(struct cpu *cpu, const struct call *call, struct place place,
+                             uint64_t size, bool is_write)
+{
+    uint64_t address = place.address;
+    if (place.variable) {
+        const struct cpu_module *module = cpu_module(cpu, place.module);
+        uint64_t base;
+        uint64_t variable_size;
+        /* Without PTX no kernel of that module runs here, and each of them says so. */
+        if (!module->ptx || !ptx_variable(module->ptx, place.variable, &base, &variable_size))
+            return (struct span){0};
+        if (place.address >= variable_size) {
+            cpu_refuse(cpu, call, "bad-argument", "its offset is past the end of the variable");
+            return (struct span){0};
+        }
+        address += base;
+    }
+    struct allocation *allocation = cpu_holder(cpu, address, size);
+    if (allocation)
+        return (struct span){allocation, address, address - allocation->base};
+    report_bad_range(cpu, call, address, size, is_write);
+    allocation = cpu_holder(cpu, address, 1);
+    if (allocation && is_write && !call_failed(call))
+        cpu_forget(allocation);
+    return (struct span){0};
+}
+
+static void write_chunk(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    const struct span *span = context;
+    memcpy(span->allocation->bytes + span->offset + offset, bytes, size);
+}
+
+static void copy(struct device *device, struct origin origin, const struct copy *copy)
+{
+    struct cpu *cpu = (struct cpu *)device;
+    struct replay *replay = cpu->replay;
+    const struct call *call = origin.call;
+    struct span none = {0};
+    struct span from =
+        copy->from.on_device ? find_span(cpu, call, copy->from, copy->size, false) : none;
+    struct span to = copy->to.on_device ? find_span(cpu, call, copy->to, copy->size, true) : none;
+    if (!to.allocation || call_failed(call))
+        return;
+    if (!copy->payload && from.allocation && from.allocation->kind != ALLOCATION_HOST_VISIBLE) {
+        allocation_copy(to.allocation, to.offset, from.allocation, from.offset, copy->size);
+        cpu_note_write(cpu, call, WRITE_COPY, to.address, copy->size, from.address);
+        return;
+    }
+    enum payload_status status =
+        payload_visit(replay->trace, copy->payload, copy->size, write_chunk, &to, &replay->error);
+    replay->broken |= status == PAYLOAD_DAMAGED;
+    allocation_set_known(to.allocation, to.offset, copy->size, status == PAYLOAD_READ);
+    cpu_note_write(cpu, call, WRITE_UPLOAD, to.address, copy->size, 0);
+}
+
+static void fill(struct device *device, struct origin origin, const struct fill *fill)
+{
+    struct cpu *cpu = (struct cpu *)device;
+    uint64_t size = fill->count * fill->width;
+    struct span to =
+        find_span(cpu, origin.call, (struct place){true, fill->address, 0, NULL}, size, true);
+    if (!to.allocation || call_failed(origin.call))
+        return;
+    uint8_t *bytes = to.allocation->bytes + to.offset;
+    if (fill->width == 1)
+        memset(bytes, (int)fill->value, size);
+    for (uint64_t at = 0; fill->width > 1 && at < size; at += fill->width)
+        memcpy(bytes + at, &fill->value, fill->width);
+    allocation_set_known(to.allocation, to.offset, size, true);
+    cpu_note_write(cpu, origin.call, WRITE_FILL, to.address, size, 0);
+}
+
+struct restoring {
+    struct report *report;
+    struct allocation *allocation;
+    bool compare;
+};
+
+static void restore_chunk(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    struct restoring *restoring = context;
+    struct allocation *allocation = restoring->allocation;
+    bool all_known = allocation_is_known(allocation, offset, size);
+    for (size_t i = 0; restoring->compare && i < size; i++) {
+        if (all_known || allocation_is_known(allocation, offset + i, 1)) {
+            restoring->report->bytes_compared++;
+            restoring->report->bytes_differing += allocation->bytes[offset + i] != bytes[i];
+        }
+    }
+    memcpy(allocation->bytes + offset, bytes, size);
+    allocation_set_known(allocation, offset, size, true);
+}
+
+static void restore(struct device *device, const struct snapshot *snapshot)
+{
+    struct cpu *cpu = (struct cpu *)device;
+    struct replay *replay = cpu->replay;
+    struct restoring restoring = {
+        replay->report, cpu_holder(cpu, snapshot->address, snapshot->size), !snapshot->is_input};
+    if (restoring.allocation && restoring.allocation->base == snapshot->address)
+        replay->broken |=
+            payload_visit(replay->trace, snapshot->payload, snapshot->size, restore_chunk,
+                          &restoring, &replay->error) == PAYLOAD_DAMAGED;
+}
+
+/* Calls run in the order that they were made, which every event and stream allows. */
+static const struct device_operations operations = {
+    .allocate = allocate,
+    .release = release,
+    .locate = locate,
+    .copy = copy,
+    .fill = fill,
+    .launch = cpu_launch,
+    .library = cpu_library,
+    .restore = restore,
+    .host_wrote = host_wrote,
+    .lose_track = lose_track,
+};
+
+bool cpu_replay(struct replay *replay, struct map *refusals)
+{
+    struct cpu cpu = {
+        .device.operations = &operations,
+        .replay = replay,
+        .refusals = refusals,
+        .memory = memory_create(true),
+        .next_variable_address = FIRST_VARIABLE_ADDRESS,
+    };
+    bool ok = replay_run(replay, &cpu.device);
+    map_free(&cpu.modules, cpu_free_module);
+    map_free(&cpu.descriptors, free);
+    ARRAY_FREE(&cpu.writes);
+    memory_destroy(cpu.memory);
+    return ok;
+}

@@ -1,0 +1,16 @@
+/* The CPU device: runs a process's kernels and library calls with every access checked. */
+#pragma once
+
+#include "replayer/device.h"
+
+/* Why a call failed, where replaying up to it shows that. */
+struct refusal {
+    const char *kind;
+    char reason[1024];
+};
+
+/*
+ * Replays the process. `refusals` gains a struct refusal, for the caller to free, under the number
+ * of each failed call that the device can account for.
+ */
+bool cpu_replay(struct replay *replay, struct map *refusals);

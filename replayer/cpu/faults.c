@@ -1,0 +1,359 @@
+/* Puts a kernel's fault into words: what happened, where, and where the bad value came from. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "replayer/cpu/cpu.h"
+
+enum {
+    NULL_PAGE_BYTES = 1 << 20,
+    MAX_COPY_HOPS = 8,
+};
+
+static const char *const space_names[] = {
+    [PTX_GLOBAL] = "global",     [PTX_SHARED] = "shared",       [PTX_LOCAL] = "local",
+    [PTX_CONSTANT] = "constant", [PTX_PARAMETER] = "parameter",
+};
+
+/* One faulting launch. */
+struct fault {
+    struct cpu *cpu;
+    const struct call *call;
+    const struct launch *launch;
+    const struct kernel_layout *layout;
+    const struct ptx_result *result;
+    struct finding *finding;
+};
+
+static struct phrase name_call(const struct cpu *cpu, uint64_t number)
+{
+    return call_phrase(cpu->replay->trace, cpu->replay->process, number);
+}
+
+static struct phrase variable_phrase(const char *name, uint64_t size, enum ptx_space space)
+{
+    struct phrase phrase;
+    char *plain = demangled(name);
+    const char *last = strrchr(plain, ':');
+    if (strncmp(name, "__local_depot", strlen("__local_depot")) == 0)
+        snprintf(phrase.text, sizeof phrase.text, "its %" PRIu64 " bytes of local arrays", size);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "the %" PRIu64 "-byte %s variable %s", size,
+                 space_names[space], last ? last + 1 : plain);
+    free(plain);
+    return phrase;
+}
+
+struct phrase cpu_buffer_phrase(const struct cpu *cpu, const struct allocation *allocation)
+{
+    if (allocation->name)
+        return variable_phrase(allocation->name, allocation->size,
+                               allocation->kind == ALLOCATION_CONSTANT_VARIABLE ? PTX_CONSTANT
+                                                                                : PTX_GLOBAL);
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text,
+             "the %" PRIu64 "-byte buffer at 0x%" PRIx64 " from %s", allocation->size,
+             allocation->base, name_call(cpu, allocation->made_by).text);
+    return phrase;
+}
+
+struct finding *cpu_repeated(struct cpu *cpu, const struct call *call, const char *kind,
+                             uint32_t line)
+{
+    struct finding *same = NULL;
+    char *kernel = kernel_of(call);
+    ARRAY_EACH(each, &cpu->replay->report->findings) {
+        struct finding *other = *each;
+        if (other->pid == call->process->pid && other->line == line && other->function &&
+            strcmp(other->kind, kind) == 0 && strcmp(other->function, call_name(call)) == 0 &&
+            strcmp(other->kernel ? other->kernel : "", kernel ? kernel : "") == 0)
+            same = other;
+    }
+    free(kernel);
+    /* The launch that may have killed the job gets a finding of its own. */
+    const struct failure *failure = &cpu->replay->failure;
+    if (!same ||
+        (failure_suspects(failure, call->number) && !failure_suspects(failure, same->call)))
+        return NULL;
+    same->repeats++;
+    return same;
+}
+
+/* ", the kernel's argument 2", when exactly one argument points into the allocation. */
+static struct phrase argument_phrase(const struct fault *fault, const struct allocation *allocation)
+{
+    struct phrase phrase = {""};
+    size_t matches = 0;
+    for (size_t i = 0; i < fault->layout->count; i++) {
+        struct kernel_parameter parameter = fault->layout->parameters[i];
+        uint64_t word;
+        if (parameter.size != sizeof word ||
+            parameter.offset + sizeof word > fault->launch->parameter_bytes)
+            continue;
+        memcpy(&word, fault->launch->parameters + parameter.offset, sizeof word);
+        if (word - allocation->base < allocation->size && !matches++)
+            snprintf(phrase.text, sizeof phrase.text, ", the kernel's argument %zu", i + 1);
+    }
+    return matches == 1 ? phrase : (struct phrase){""};
+}
+
+static void add_place(const struct fault *fault)
+{
+    const struct ptx_result *result = fault->result;
+    struct finding *finding = fault->finding;
+    const uint32_t *thread = result->thread;
+    const uint32_t *block = result->block;
+    char *place;
+    if (result->place.file) {
+        finding->file = must_format("%s", result->place.file);
+        finding->line = result->place.line;
+        place = must_format("%s:%u", basename(finding->file), finding->line);
+    } else {
+        place =
+            must_format("PTX line %u (build with -lineinfo for the source line)", result->ptx_line);
+    }
+    finding_evidence(finding, "Thread (%u,%u,%u) of block (%u,%u,%u) did it, at %s.", thread[0],
+                     thread[1], thread[2], block[0], block[1], block[2], place);
+    free(place);
+    ARRAY_PUSH(&finding->figures, (struct figure){"thread", 3, {thread[0], thread[1], thread[2]}});
+    ARRAY_PUSH(&finding->figures, (struct figure){"block", 3, {block[0], block[1], block[2]}});
+    finding_figure(finding, "ptx_line", result->ptx_line);
+}
+
+static struct phrase value_phrase(const struct ptx_result *result)
+{
+    struct phrase phrase;
+    uint64_t value = result->source.value;
+    unsigned size = result->source.size;
+    if (result->source.is_float && (size == sizeof(float) || size == sizeof(double))) {
+        struct value real = {.word = api_read_word(&value, KIND_REAL, size)};
+        snprintf(phrase.text, sizeof phrase.text, "%g", value_real(&real));
+    } else {
+        snprintf(
+            phrase.text, sizeof phrase.text, "%" PRId64,
+            (int64_t)(size == sizeof(int32_t) ? api_read_word(&value, KIND_INT, size) : value));
+    }
+    return phrase;
+}
+
+/* Follows an element back through copies to the call that wrote it. Gives that call, or 0. */
+static uint64_t add_history(const struct fault *fault, uint64_t address, uint64_t since)
+{
+    static const char *const verbs[] = {[WRITE_UPLOAD] = "uploaded from the host",
+                                        [WRITE_COPY] = "copied there",
+                                        [WRITE_FILL] = "set",
+                                        [WRITE_KERNEL] = "probably computed"};
+    const struct cpu *cpu = fault->cpu;
+    unsigned hops = 0;
+    for (size_t i = cpu->writes.count; i-- && hops < MAX_COPY_HOPS;) {
+        const struct write *write = &cpu->writes.items[i];
+        if (address - write->address >= write->size)
+            continue;
+        if (write->call < since)
+            return 0;
+        finding_evidence(fault->finding, "%s was %s by %s.", hops ? "Before that, it" : "It",
+                         verbs[write->kind], name_call(cpu, write->call).text);
+        if (write->kind != WRITE_COPY)
+            return write->call;
+        address = write->source + (address - write->address);
+        since = 0;
+        hops++;
+    }
+    return 0;
+}
+
+/* Gives the call that wrote the value, or 0. */
+static uint64_t add_source(const struct fault *fault, const char *what)
+{
+    const struct ptx_result *result = fault->result;
+    const struct allocation *holder =
+        result->source.present ? memory_at(fault->cpu->memory, result->source.address) : NULL;
+    if (!holder || !result->source.size)
+        return 0;
+    uint64_t element = (result->source.address - holder->base) / result->source.size;
+    finding_evidence(fault->finding, "The %s came from the value %s: element %" PRIu64 " of %s%s.",
+                     what, value_phrase(result).text, element,
+                     cpu_buffer_phrase(fault->cpu, holder).text,
+                     argument_phrase(fault, holder).text);
+    finding_figure(fault->finding, "source_element", (int64_t)element);
+    uint64_t writer = add_history(fault, result->source.address, holder->made_by);
+    if (writer)
+        finding_figure(fault->finding, "source_call", (int64_t)writer);
+    return writer;
+}
+
+static void add_object(const struct fault *fault)
+{
+    const struct ptx_result *result = fault->result;
+    const struct allocation *allocation = result->access.allocation;
+    int64_t offset = (int64_t)(result->access.address - result->access.object_base);
+    finding_figure(fault->finding, "access_bytes", result->access.size);
+    finding_figure(fault->finding, "address", (int64_t)result->access.address);
+    if (!result->access.object_size)
+        return;
+    finding_figure(fault->finding, "buffer_bytes", (int64_t)result->access.object_size);
+    finding_figure(fault->finding, "offset", offset);
+    if (allocation && allocation->made_by)
+        finding_figure(fault->finding, "buffer_call", (int64_t)allocation->made_by);
+    struct phrase object = allocation
+                               ? cpu_buffer_phrase(fault->cpu, allocation)
+                               : variable_phrase(result->access.object_name,
+                                                 result->access.object_size, result->access.space);
+    finding_evidence(fault->finding, "The access is at byte offset %" PRId64 " of %s%s.", offset,
+                     object.text, allocation ? argument_phrase(fault, allocation).text : "");
+}
+
+static const char *verb_of(const struct ptx_result *result)
+{
+    return result->access.is_write ? "wrote" : "read";
+}
+
+static char *out_of_bounds_summary(const struct fault *fault)
+{
+    const struct ptx_result *result = fault->result;
+    uint64_t size = result->access.object_size;
+    uint64_t offset = result->access.address - result->access.object_base;
+    if (!size)
+        return must_format("%s address 0x%" PRIx64 ", %s", verb_of(result), result->access.address,
+                           result->access.address < NULL_PAGE_BYTES &&
+                                   result->access.space == PTX_GLOBAL
+                               ? "through a null pointer"
+                               : "which is in no allocation");
+    char *where;
+    if ((int64_t)offset < 0)
+        where = must_format("%" PRIu64 " bytes before the start", 0 - offset);
+    else if (offset > size)
+        where = must_format("%" PRIu64 " bytes past the end", offset - size);
+    else
+        where = must_format("%s the end", offset == size ? "just past" : "across");
+    bool is_buffer = result->access.allocation && !result->access.allocation->name;
+    char *summary = must_format("%s %s of a %" PRIu64 "-byte %s%s", verb_of(result), where, size,
+                                is_buffer ? "buffer" : space_names[result->access.space],
+                                is_buffer ? "" : " variable");
+    free(where);
+    return summary;
+}
+
+static void explain_out_of_bounds(const struct fault *fault)
+{
+    const struct ptx_result *result = fault->result;
+    struct finding *finding = fault->finding;
+    const struct allocation *neighbour = result->access.space == PTX_GLOBAL
+                                             ? cpu_holder(fault->cpu, result->access.address, 1)
+                                             : NULL;
+    add_object(fault);
+    if (neighbour && neighbour != result->access.allocation)
+        finding_evidence(finding, "It lands inside %s, so a card would not notice.",
+                         cpu_buffer_phrase(fault->cpu, neighbour).text);
+    uint64_t writer = add_source(fault, "address");
+    if (writer)
+        finding_fix(
+            finding,
+            "Correct the value that %s supplies, or check it in the kernel before it is used.",
+            name_call(fault->cpu, writer).text);
+    else if (result->access.object_size)
+        finding_fix(finding, "Check the index and the bounds test on that line against the size "
+                             "of the buffer and of the grid.");
+    else
+        finding_fix(finding, "Check that the pointer was allocated, with success, on the device.");
+}
+
+static char *misaligned_summary(const struct fault *fault)
+{
+    const struct ptx_result *result = fault->result;
+    return must_format("%s %u bytes at 0x%" PRIx64 ", which is not a multiple of %u",
+                       verb_of(result), result->access.size, result->access.address,
+                       result->access.size);
+}
+
+static void explain_misaligned(const struct fault *fault)
+{
+    add_object(fault);
+    add_source(fault, "address");
+    finding_fix(fault->finding, "Align the pointer to %u bytes, or use a narrower access.",
+                fault->result->access.size);
+}
+
+static char *use_after_free_summary(const struct fault *fault)
+{
+    return must_format("%s a buffer that had been freed", verb_of(fault->result));
+}
+
+static void explain_use_after_free(const struct fault *fault)
+{
+    const struct allocation *allocation = fault->result->access.allocation;
+    add_object(fault);
+    if (allocation)
+        finding_evidence(fault->finding, "It was freed by %s.",
+                         name_call(fault->cpu, allocation->freed_by).text);
+    finding_fix(fault->finding, "Free the buffer only after the last launch that uses it.");
+}
+
+static char *assertion_summary(const struct fault *fault)
+{
+    if (fault->result->outcome == PTX_TRAP)
+        return must_format("stopped itself with a trap");
+    return must_format("failed the assertion `%s`", fault->result->detail);
+}
+
+static void explain_assertion(const struct fault *fault)
+{
+    uint64_t writer = add_source(fault, "condition");
+    if (writer)
+        finding_fix(fault->finding, "Correct the value that %s supplies.",
+                    name_call(fault->cpu, writer).text);
+    else
+        finding_fix(fault->finding, "Correct the kernel's input, or the condition on that line.");
+}
+
+static const struct rule {
+    const char *read_kind, *write_kind;
+    char *(*summarise)(const struct fault *fault);
+    void (*explain)(const struct fault *fault);
+} rules[] = {
+    [PTX_OUT_OF_BOUNDS] = {"out-of-bounds-read", "out-of-bounds-write", out_of_bounds_summary,
+                           explain_out_of_bounds},
+    [PTX_MISALIGNED] = {"misaligned", "misaligned", misaligned_summary, explain_misaligned},
+    [PTX_USE_AFTER_FREE] = {"use-after-free", "use-after-free", use_after_free_summary,
+                            explain_use_after_free},
+    [PTX_ASSERTION] = {"assertion", "assertion", assertion_summary, explain_assertion},
+    [PTX_TRAP] = {"assertion", "assertion", assertion_summary, explain_assertion},
+};
+
+/* Whether the address could be memory that the trace does not know of, such as the host's. */
+static bool rests_on_missing_memory(const struct cpu *cpu, const struct ptx_result *result)
+{
+    if (result->outcome == PTX_USE_AFTER_FREE)
+        return cpu->lost_track;
+    return result->outcome == PTX_OUT_OF_BOUNDS && result->access.space == PTX_GLOBAL &&
+           !result->access.object_size && result->access.address >= NULL_PAGE_BYTES;
+}
+
+void cpu_report_fault(struct cpu *cpu, const struct call *call, const struct launch *launch,
+                      const struct kernel_layout *layout, const struct ptx_result *result)
+{
+    struct replay *replay = cpu->replay;
+    const struct rule *rule = &rules[result->outcome];
+    const char *kind = result->access.is_write ? rule->write_kind : rule->read_kind;
+    bool is_suspect = failure_suspects(&replay->failure, call->number);
+    bool in_doubt = rests_on_missing_memory(cpu, result);
+    if (in_doubt && !is_suspect) {
+        report_unchecked(replay->report, call,
+                         "kernel %s uses memory that no recorded call allocated",
+                         kernel_phrase(call).text);
+        return;
+    }
+    if (cpu_repeated(cpu, call, kind, result->place.file ? result->place.line : 0))
+        return;
+    struct fault fault = {cpu, call, launch, layout, result, NULL};
+    char *summary = rule->summarise(&fault);
+    fault.finding =
+        report_finding(replay->report, call, kind,
+                       in_doubt && cpu->lost_track ? CERTAINTY_LIKELY : CERTAINTY_PROVEN,
+                       "Kernel %s %s.", kernel_phrase(call).text, summary);
+    free(summary);
+    /* A stray read harms nothing but its own kernel's result. */
+    if (replay->failure.device_error && !is_suspect && !result->access.is_write)
+        fault.finding->rank = RANK_ASIDE;
+    add_place(&fault);
+    rule->explain(&fault);
+}

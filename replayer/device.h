@@ -1,0 +1,107 @@
+/*
+ * What the engine asks of a device. Addresses and handles are the recorded ones, and every number
+ * comes from the trace, so a device checks them. A device writes what it finds to the report.
+ */
+#pragma once
+
+#include "replayer/ranges.h"
+#include "replayer/report.h"
+#include "schema/failure.h"
+#include "schema/streams.h"
+
+/* A module's variable whose address the job asked for. */
+struct located_variable {
+    uint64_t module, address, size;
+    char *name;
+};
+
+/* One process's replay. The engine fills in all but the first three fields. */
+struct replay {
+    const struct trace *trace;
+    const struct trace_process *process;
+    struct report *report;
+    struct failure failure;
+    ranges footprint; /* every address that is ever allocated */
+    ARRAY(struct located_variable) variables;
+    /* A device sets this when the trace is damaged; the replay then ends with `error`. */
+    bool broken;
+    struct error error;
+    bool stopped; /* by a device that cannot go on */
+};
+
+/* An address, or an offset into a module's variable. */
+struct place {
+    bool on_device;
+    uint64_t address;
+    uint64_t module;
+    const char *variable;
+};
+
+struct copy {
+    struct place to, from;
+    uint64_t size;
+    uint64_t payload; /* the source's bytes, if they were saved; else 0 */
+};
+
+struct fill {
+    uint64_t address, count;
+    uint32_t value;
+    unsigned width;
+};
+
+struct launch {
+    uint64_t module;
+    const char *kernel; /* mangled */
+    uint32_t grid[3], block[3];
+    uint32_t shared_bytes;
+    const uint8_t *parameters;
+    size_t parameter_bytes;
+};
+
+enum ordering {
+    ORDER_RECORD_EVENT,
+    ORDER_WAIT_EVENT,
+    ORDER_FINISH_EVENT,
+    ORDER_FINISH_STREAM,
+    ORDER_FINISH_DEVICE,
+};
+
+struct snapshot {
+    uint64_t address, size, payload;
+    bool is_input; /* written by the host, so there is nothing to compare it with */
+};
+
+/* The call behind an operation. One that failed is passed on too, so a device can say why. */
+struct origin {
+    const struct call *call;
+    const struct stream *stream;
+};
+
+struct device;
+
+/* All but `library` may be NULL. */
+struct device_operations {
+    void (*begin)(struct device *device);
+    void (*allocate)(struct device *device, struct origin origin, uint64_t address, uint64_t size,
+                     bool host_visible);
+    void (*release)(struct device *device, struct origin origin, uint64_t address, uint64_t size);
+    void (*locate)(struct device *device, struct origin origin,
+                   const struct located_variable *variable);
+    void (*copy)(struct device *device, struct origin origin, const struct copy *copy);
+    void (*fill)(struct device *device, struct origin origin, const struct fill *fill);
+    void (*launch)(struct device *device, struct origin origin, const struct launch *launch);
+    void (*order)(struct device *device, struct origin origin, enum ordering ordering,
+                  uint64_t event);
+    void (*library)(struct device *device, struct origin origin);
+    void (*restore)(struct device *device, const struct snapshot *snapshot);
+    /* The host may have written to pinned and managed memory since the last such notice. */
+    void (*host_wrote)(struct device *device);
+    /* Something ran that cannot be replayed, and may have written, allocated or freed anything. */
+    void (*lose_track)(struct device *device);
+    void (*end)(struct device *device);
+};
+
+struct device {
+    const struct device_operations *operations;
+    struct replay *replay;
+};

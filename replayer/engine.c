@@ -1,0 +1,368 @@
+#include "replayer/engine.h"
+
+#include "replayer/wording.h"
+
+struct engine {
+    struct replay *replay;
+    struct device *device;
+    struct streams streams;
+    ranges live;       /* allocations; the word is the card */
+    ranges variables;  /* those whose address the job has */
+    struct map events; /* the live ones */
+};
+
+#define OPERATE(engine, operation, ...)                                                            \
+    do {                                                                                           \
+        if ((engine)->device->operations->operation)                                               \
+            (engine)->device->operations->operation(__VA_ARGS__);                                  \
+    } while (0)
+
+static bool is_replayed(const struct call *call)
+{
+    return !(call->flags & (CALL_INNER | CALL_DELEGATED));
+}
+
+static bool locates_variable(const struct call *call)
+{
+    return call->row->action == ACTION_LOCATE && is_replayed(call) && call_succeeded(call) &&
+           call_value(call, ROLE_NAME)->bytes && call_word(call, ROLE_MODULE_ID) &&
+           range_is_plausible(call_word(call, ROLE_ADDRESS), 1);
+}
+
+static const struct located_variable *variable_at(const struct replay *replay,
+                                                  const struct call *call)
+{
+    ARRAY_EACH(variable, &replay->variables) {
+        if (variable->address == call_word(call, ROLE_ADDRESS) &&
+            variable->module == call_word(call, ROLE_MODULE_ID))
+            return variable;
+    }
+    return NULL;
+}
+
+void replay_prepare(struct replay *replay, const struct trace *trace,
+                    const struct trace_process *process, struct report *report)
+{
+    *replay = (struct replay){.trace = trace, .process = process, .report = report};
+    failure_find(trace, process, &replay->failure);
+    struct call call;
+    ARRAY_EACH(event, &process->events) {
+        if (event->type != RECORD_EXIT || !call_decode(trace, process, event->call, &call))
+            continue;
+        uint64_t address = call_word(&call, ROLE_ADDRESS);
+        uint64_t size = call_word(&call, ROLE_BYTES);
+        if (call.row->action == ACTION_ALLOCATE && is_replayed(&call) && call_succeeded(&call) &&
+            range_is_plausible(address, size))
+            ranges_merge(&replay->footprint, address, size);
+        if (locates_variable(&call) && !variable_at(replay, &call))
+            ARRAY_PUSH(&replay->variables,
+                       (struct located_variable){call_word(&call, ROLE_MODULE_ID), address, size,
+                                                 call_text(&call, ROLE_NAME)});
+    }
+}
+
+void replay_free(struct replay *replay)
+{
+    ARRAY_EACH(variable, &replay->variables)
+        free(variable->name);
+    ARRAY_FREE(&replay->variables);
+    ARRAY_FREE(&replay->footprint);
+    failure_free(&replay->failure);
+}
+
+static void cannot_replay(struct engine *engine, const struct call *call, const char *reason)
+{
+    if (call_failed(call))
+        return;
+    report_unchecked(engine->replay->report, call, "%s", reason);
+    OPERATE(engine, lose_track, engine->device);
+}
+
+static void release_range(struct engine *engine, struct origin origin, struct range *range)
+{
+    OPERATE(engine, release, engine->device, origin, range->base, range->size);
+    ranges_remove(&engine->live, range);
+}
+
+static void allocate(struct engine *engine, struct origin origin)
+{
+    const struct call *call = origin.call;
+    uint64_t address = call_word(call, ROLE_ADDRESS);
+    uint64_t size = call_word(call, ROLE_BYTES);
+    if (!size || !call_succeeded(call))
+        return;
+    if (!range_is_plausible(address, size)) {
+        cannot_replay(engine, call, "its address or size cannot be right");
+        return;
+    }
+    for (struct range *old; (old = ranges_overlapping(&engine->live, address, size));)
+        release_range(engine, origin, old);
+    ranges_add(&engine->live,
+               (struct range){address, size, streams_device_of_call(&engine->streams, call)});
+    OPERATE(engine, allocate, engine->device, origin, address, size,
+            call->row->flags & (API_PINNED | API_MANAGED));
+}
+
+static void map_host(struct engine *engine, struct origin origin)
+{
+    if (call_word(origin.call, ROLE_ADDRESS) != call_word(origin.call, ROLE_FROM))
+        cannot_replay(engine, origin.call, "host memory at a second address is not replayed");
+}
+
+static void release(struct engine *engine, struct origin origin)
+{
+    uint64_t address = call_word(origin.call, ROLE_ADDRESS);
+    struct range *range = ranges_at(&engine->live, address);
+    if (call_failed(origin.call))
+        OPERATE(engine, release, engine->device, origin, address, 0);
+    else if (range && range->base == address)
+        release_range(engine, origin, range);
+}
+
+static void reset(struct engine *engine, struct origin origin)
+{
+    uint64_t card = streams_device_of_call(&engine->streams, origin.call);
+    /* One of a card's several contexts takes only its own memory with it, and which is not known.
+     */
+    if (call_value(origin.call, ROLE_CONTEXT)->present)
+        return;
+    for (size_t i = engine->live.count; call_succeeded(origin.call) && i--;) {
+        if (engine->live.items[i].word == card)
+            release_range(engine, origin, &engine->live.items[i]);
+    }
+}
+
+static void locate(struct engine *engine, struct origin origin)
+{
+    const struct located_variable *variable = variable_at(engine->replay, origin.call);
+    if (!variable)
+        return;
+    /* The size is an optional result; a copy may then start anywhere after the first byte. */
+    uint64_t size = range_is_plausible(variable->address, variable->size) ? variable->size : 1;
+    ranges_merge(&engine->variables, variable->address, size);
+    OPERATE(engine, locate, engine->device, origin, variable);
+}
+
+static struct place place_of(const struct engine *engine, const struct call *call,
+                             enum api_role role, const char *variable)
+{
+    if (call->row->role_positions[role] < 0)
+        return (struct place){true, call_word(call, ROLE_OFFSET), call_word(call, ROLE_MODULE_ID),
+                              variable};
+    uint64_t address = call_word(call, role);
+    return (struct place){ranges_at(&engine->live, address) ||
+                              ranges_at(&engine->variables, address) ||
+                              call_says_on_device(call, role),
+                          address, 0, NULL};
+}
+
+static void copy(struct engine *engine, struct origin origin)
+{
+    const struct call *call = origin.call;
+    char *variable = call_text(call, ROLE_NAME);
+    struct copy copy = {place_of(engine, call, ROLE_TO, variable),
+                        place_of(engine, call, ROLE_FROM, variable), call_word(call, ROLE_BYTES),
+                        call_word(call, ROLE_DATA)};
+    if (call->row->role_positions[ROLE_SYMBOL] >= 0 && !variable)
+        cannot_replay(engine, call, "the variable that it copies is not known");
+    else if (copy.size && (copy.to.on_device || copy.from.on_device))
+        OPERATE(engine, copy, engine->device, origin, &copy);
+    free(variable);
+}
+
+static void fill(struct engine *engine, struct origin origin)
+{
+    const struct call *call = origin.call;
+    bool in_elements = call->row->role_positions[ROLE_COUNT] >= 0;
+    struct fill fill = {
+        call_word(call, ROLE_TO), call_word(call, in_elements ? ROLE_COUNT : ROLE_BYTES),
+        (uint32_t)call_word(call, ROLE_VALUE),
+        in_elements ? call->row->arguments[call->row->role_positions[ROLE_VALUE]].width : 1};
+    if (fill.count > UINT64_MAX / fill.width)
+        cannot_replay(engine, call, "its size cannot be right");
+    else if (fill.count)
+        OPERATE(engine, fill, engine->device, origin, &fill);
+}
+
+static void launch(struct engine *engine, struct origin origin)
+{
+    const struct call *call = origin.call;
+    const struct value *parameters = call_value(call, ROLE_PACKED);
+    char *kernel = call_text(call, ROLE_NAME);
+    struct launch launch = {
+        .module = call_word(call, ROLE_MODULE_ID),
+        .kernel = kernel,
+        .shared_bytes = (uint32_t)call_word(call, ROLE_SHARED),
+        .parameters = parameters->bytes,
+        .parameter_bytes = parameters->size,
+    };
+    value_items(call_value(call, ROLE_GRID), launch.grid, 3);
+    value_items(call_value(call, ROLE_BLOCK), launch.block, 3);
+    if (kernel && launch.module && parameters->bytes) {
+        OPERATE(engine, launch, engine->device, origin, &launch);
+    } else {
+        char *reason = must_format("the code or the arguments of kernel %s are not in the trace",
+                                   kernel_phrase(call).text);
+        cannot_replay(engine, call, reason);
+        free(reason);
+    }
+    free(kernel);
+}
+
+static void make_event(struct engine *engine, struct origin origin)
+{
+    if (call_succeeded(origin.call))
+        map_put(&engine->events, call_word(origin.call, ROLE_NEW), engine);
+}
+
+static void drop_event(struct engine *engine, struct origin origin)
+{
+    map_remove(&engine->events, call_word(origin.call, ROLE_GONE));
+}
+
+static void order(struct engine *engine, struct origin origin)
+{
+    const struct call *call = origin.call;
+    const struct value *event = call_value(call, ROLE_EVENT);
+    enum ordering ordering = ORDER_FINISH_DEVICE;
+    if (call->row->action == ACTION_RECORD_EVENT)
+        ordering = ORDER_RECORD_EVENT;
+    else if (call->row->action == ACTION_WAIT_EVENT)
+        ordering = ORDER_WAIT_EVENT;
+    else if (event->present)
+        ordering = ORDER_FINISH_EVENT;
+    else if (call_value(call, ROLE_STREAM)->present)
+        ordering = ORDER_FINISH_STREAM;
+
+    if (!call_succeeded(call))
+        return;
+    if (event->present && !map_get(&engine->events, event->word))
+        report_unchecked(engine->replay->report, call, "no recorded call made its event");
+    else
+        OPERATE(engine, order, engine->device, origin, ordering, event->word);
+}
+
+static void library(struct engine *engine, struct origin origin)
+{
+    OPERATE(engine, library, engine->device, origin);
+}
+
+static void passive(struct engine *engine, struct origin origin)
+{
+    if (origin.call->function->library == API_CUDNN)
+        library(engine, origin);
+}
+
+static void unsupported(struct engine *engine, struct origin origin)
+{
+    cannot_replay(engine, origin.call,
+                  "culprit cannot replay this call, so what it did to memory is unknown");
+}
+
+static const struct step {
+    void (*replay)(struct engine *engine, struct origin origin);
+    bool queues_work;
+} steps[ACTION_COUNT] = {
+    [ACTION_UNSUPPORTED] = {unsupported},
+    [ACTION_PASSIVE] = {passive},
+    [ACTION_RESET] = {reset},
+    [ACTION_ALLOCATE] = {allocate},
+    [ACTION_MAP_HOST] = {map_host},
+    [ACTION_RELEASE] = {release},
+    [ACTION_LOCATE] = {locate},
+    [ACTION_COPY] = {copy, true},
+    [ACTION_FILL] = {fill, true},
+    [ACTION_LAUNCH] = {launch, true},
+    [ACTION_MAKE_EVENT] = {make_event},
+    [ACTION_DROP_EVENT] = {drop_event},
+    [ACTION_RECORD_EVENT] = {order, true},
+    [ACTION_WAIT_EVENT] = {order, true},
+    [ACTION_FINISH] = {order},
+    [ACTION_LIBRARY] = {library},
+};
+
+/* Children follow their parent at once on its thread, though other threads may come between. */
+static bool has_stand_in(const struct call *call)
+{
+    struct call child;
+    const struct trace_process *process = call->process;
+    for (uint32_t i = call->span.enter; call->returned && i < call->span.exit; i++) {
+        const struct trace_event *event = &process->events.items[i];
+        if (event->type == RECORD_ENTER && call_decode(call->trace, process, event->call, &child) &&
+            child.thread == call->thread && is_replayed(&child) &&
+            child.row->action == call->row->action)
+            return true;
+    }
+    return false;
+}
+
+static void take_call(struct engine *engine, const struct call *call)
+{
+    const struct step *step = &steps[call->row->action];
+    streams_follow(&engine->streams, call);
+    if (call->flags & CALL_DELEGATED && !has_stand_in(call))
+        cannot_replay(engine, call, "the kernel or variable that it names is not known");
+    if (!is_replayed(call))
+        return;
+    engine->replay->report->calls_replayed++;
+    if (!step->replay)
+        return;
+    struct origin origin = {call, streams_of_call(&engine->streams, call)};
+    bool queues_work = step->queues_work || call->row->flags & API_WORK;
+    if (queues_work && call->flags & CALL_CAPTURING)
+        cannot_replay(engine, call, "it was made during a stream capture, which is not replayed");
+    else if (!origin.stream && (queues_work || call->row->action == ACTION_FINISH))
+        cannot_replay(engine, call, "no recorded call made its stream");
+    else
+        step->replay(engine, origin);
+}
+
+static void take_event(struct engine *engine, uint32_t position)
+{
+    struct replay *replay = engine->replay;
+    const struct trace_event *event = &replay->process->events.items[position];
+    struct cursor body = event_body(event);
+    struct call call;
+    bool before_failure = position < replay->failure.event;
+    if (event->type == RECORD_ENTER || event->type == RECORD_EXIT) {
+        call_decode(replay->trace, replay->process, event->call, &call);
+        bool runs_kernels = call.row->action == ACTION_LAUNCH || call.row->flags & API_WORK;
+        /* At the entry, since a snapshot of that memory may come before the exit. */
+        if (event->type == RECORD_ENTER && runs_kernels && is_replayed(&call))
+            OPERATE(engine, host_wrote, engine->device);
+        if (takes_effect_at(&call, event) &&
+            (before_failure || failure_suspects(&replay->failure, call.number)) &&
+            call.number != replay->failure.noticed_by)
+            take_call(engine, &call);
+    } else if (event->type == RECORD_MEMORY && before_failure) {
+        take_number(&body);
+        struct snapshot snapshot = {.is_input = take_number(&body)};
+        snapshot.address = take_number(&body);
+        snapshot.size = take_number(&body);
+        snapshot.payload = take_number(&body);
+        const struct range *range = ranges_at(&engine->live, snapshot.address);
+        if (range && range->base == snapshot.address && range->size == snapshot.size)
+            OPERATE(engine, restore, engine->device, &snapshot);
+    } else if (event->type == RECORD_GAP && before_failure) {
+        report_unchecked(
+            replay->report, NULL,
+            "the recorder fell behind and dropped calls; memory after that is unknown");
+        OPERATE(engine, lose_track, engine->device);
+    }
+}
+
+bool replay_run(struct replay *replay, struct device *device)
+{
+    struct engine engine = {.replay = replay, .device = device};
+    device->replay = replay;
+    OPERATE(&engine, begin, device);
+    for (uint32_t i = 0; i < replay->process->events.count && !replay->broken && !replay->stopped;
+         i++)
+        take_event(&engine, i);
+    OPERATE(&engine, end, device);
+    streams_free(&engine.streams);
+    map_free(&engine.events, NULL);
+    ARRAY_FREE(&engine.live);
+    ARRAY_FREE(&engine.variables);
+    return !replay->broken;
+}

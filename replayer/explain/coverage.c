@@ -1,0 +1,65 @@
+#include <inttypes.h>
+
+#include "replayer/explain/rules.h"
+
+void explain_trace_coverage(const struct trace *trace, struct report *report)
+{
+    int64_t signal = trace_meta_number(trace, "signal");
+    int64_t exit_code = trace_meta_number(trace, "exit_code");
+    if (!trace->complete)
+        report_unchecked(report, NULL,
+                         "the recording is unfinished, so its last calls may be missing");
+    if (trace_meta(trace, "processes_still_running"))
+        report_unchecked(report, NULL, "some of the job's processes outlived the recording");
+    if (trace_meta(trace, "processes_not_recorded"))
+        report_unchecked(report, NULL, "some of the job's processes could not be recorded");
+    if (report->findings.count)
+        return;
+    if (signal)
+        report_unchecked(report, NULL,
+                         "the job was ended by signal %" PRId64
+                         ", and no recorded call accounts for it",
+                         signal);
+    else if (exit_code)
+        report_note(report, "The job exited with code %" PRId64 ".", exit_code);
+}
+
+static void list_unreturned_calls(const struct replay *replay)
+{
+    struct call call;
+    for (size_t i = 0; i < replay->process->calls.count; i++) {
+        if (replay->process->calls.items[i].exit == NO_EVENT &&
+            call_decode(replay->trace, replay->process, i, &call) && !call.parent)
+            report_unchecked(replay->report, &call, "the trace ends before it returns");
+    }
+}
+
+void explain_process_coverage(const struct replay *replay)
+{
+    static const char *const unsupported[] = {"libcublas.so",   "libcufft.so",  "libcusparse.so",
+                                              "libcusolver.so", "libcurand.so", "libnccl.so"};
+    const struct trace_process *process = replay->process;
+    const char *cupti = trace_fact(process, "cupti");
+    bool cupti_was_live = cupti && strcmp(cupti, "live") == 0;
+    const char *taps = trace_meta(replay->trace, "taps");
+    list_unreturned_calls(replay);
+    if (trace_fact(process, "cudnn_bypassed"))
+        report_unchecked(replay->report, NULL,
+                         "the job used more copies of cuDNN than are recorded");
+    if (trace_fact(process, "snapshots_missed"))
+        report_note(replay->report,
+                    "Some snapshots were not taken, because the device did not answer in time.");
+    /* Without a driver that started, there was no device work to miss. */
+    if (cupti_was_live || !process->devices.count)
+        return;
+    cupti = cupti ? cupti : "not started";
+    if (trace_fact(process, "cuda_bypassed") || (taps && strcmp(taps, "cupti") == 0))
+        report_unchecked(
+            replay->report, NULL,
+            "the job can reach the driver in ways that only CUPTI sees, and CUPTI was %s", cupti);
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++) {
+        if (trace_loaded(replay->trace, process, unsupported[i]))
+            report_unchecked(replay->report, NULL, "only CUPTI sees what %s does, and CUPTI was %s",
+                             unsupported[i], cupti);
+    }
+}

@@ -1,0 +1,157 @@
+#include <cuda.h>
+#include <inttypes.h>
+
+#include "replayer/explain/rules.h"
+
+enum {
+    MAX_NAMED_SUSPECTS = 8
+};
+
+static const struct meaning {
+    int64_t status;
+    const char *kind, *deed;
+} meanings[] = {
+    {CUDA_ERROR_ILLEGAL_ADDRESS, "illegal-address", "used an address that is not mapped"},
+    {CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned", "used a misaligned address"},
+    {CUDA_ERROR_ASSERT, "assertion", "failed an assertion"},
+    {CUDA_ERROR_LAUNCH_TIMEOUT, "hang", "ran past the device's time limit"},
+    {CUDA_ERROR_ECC_UNCORRECTABLE, "hardware", "met a memory error that ECC could not correct"},
+    {0, "device-fault", "stopped the device"},
+};
+
+static const struct meaning *meaning_of(int64_t status)
+{
+    const struct meaning *meaning = meanings;
+    while (meaning->status && meaning->status != status)
+        meaning++;
+    return meaning;
+}
+
+struct finding *report_device_error(const struct replay *replay, const struct call *call,
+                                    int64_t status, enum certainty certainty)
+{
+    const struct meaning *meaning = meaning_of(status);
+    bool is_kernel = call && call->row->action == ACTION_LAUNCH;
+    return report_finding(replay->report, call, meaning->kind, certainty, "%s%s %s (%s).",
+                          is_kernel ? "Kernel " : "",
+                          is_kernel ? kernel_phrase(call).text
+                          : call    ? call_name(call)
+                                    : "A kernel",
+                          meaning->deed, status_name(replay->trace, API_DRIVER, 0, status).text);
+}
+
+void finding_add_noticer(const struct replay *replay, struct finding *finding)
+{
+    const struct failure *failure = &replay->failure;
+    struct status_name cause = status_name(replay->trace, API_DRIVER, 0, failure->device_error);
+    struct call call;
+    if (!call_find(replay->trace, replay->process, failure->noticed_by, &call)) {
+        finding_evidence(finding,
+                         "The device failed with %s, and no call of the job's reported it.",
+                         cause.text);
+        return;
+    }
+    finding->noticed_by = call.number;
+    finding->noticing_function = must_format("%s", call_name(&call));
+    if (call.function->library == API_CUDNN && finding->kernel)
+        finding_evidence(finding,
+                         "cuDNN only noticed: call %" PRIu64 " (%s) returned %s because "
+                         "the device had already failed with %s.",
+                         call.number, call_name(&call), call_status(&call).text, cause.text);
+    else
+        finding_evidence(finding, "Call %" PRIu64 " (%s) only noticed, and returned %s.",
+                         call.number, call_name(&call), call_status(&call).text);
+}
+
+/* Whether a fault of that kind can give that status. */
+static bool accounts_for(const struct finding *finding, int64_t status)
+{
+    bool is_assertion = strcmp(finding->kind, "assertion") == 0;
+    if (status == CUDA_ERROR_ASSERT)
+        return is_assertion;
+    if (status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_MISALIGNED_ADDRESS)
+        return !is_assertion;
+    return status >= CUDA_ERROR_HARDWARE_STACK_ERROR && status <= CUDA_ERROR_LAUNCH_FAILED;
+}
+
+/* Of several faults, a card forgives those that land near their buffers. */
+static uint64_t severity(const struct finding *finding)
+{
+    uint64_t offset = UINT64_MAX;
+    uint64_t size = 0;
+    ARRAY_EACH(figure, &finding->figures) {
+        int64_t value = figure->values[0];
+        if (strcmp(figure->name, "offset") == 0)
+            offset = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+        if (strcmp(figure->name, "buffer_bytes") == 0)
+            size = (uint64_t)value;
+    }
+    if (strncmp(finding->kind, "out-of-bounds", strlen("out-of-bounds")) != 0)
+        return UINT64_MAX;
+    return offset > size ? offset - size : offset;
+}
+
+static struct finding *name_suspects(const struct replay *replay)
+{
+    const struct failure *failure = &replay->failure;
+    struct call call;
+    struct call outermost;
+    uint64_t first_root = 0;
+    bool alone = true;
+    ARRAY_EACH(suspect, &failure->suspects) {
+        call_find(replay->trace, replay->process, *suspect, &outermost);
+        call_to_outermost(&outermost);
+        alone &= !first_root || first_root == outermost.number;
+        first_root = outermost.number;
+    }
+    /* With several suspects, none of them is accused. */
+    bool named = alone && failure->suspects.count &&
+                 call_find(replay->trace, replay->process, failure->suspects.items[0], &call);
+    struct finding *finding =
+        report_device_error(replay, named ? &call : NULL, failure->device_error,
+                            named ? CERTAINTY_LIKELY : CERTAINTY_POSSIBLE);
+    finding->pid = replay->process->pid;
+    if (named)
+        finding_evidence(finding,
+                         "It was the only work that had not finished when the device failed.");
+    for (size_t i = 0; !named && i < failure->suspects.count && i < MAX_NAMED_SUSPECTS; i++)
+        finding_evidence(
+            finding, "Suspect: %s had not finished.",
+            call_phrase(replay->trace, replay->process, failure->suspects.items[i]).text);
+    if (!named && failure->suspects.count > MAX_NAMED_SUSPECTS)
+        finding_evidence(finding, "So had %zu later calls.",
+                         failure->suspects.count - MAX_NAMED_SUSPECTS);
+    finding_evidence(finding, "Replay on the CPU did not find the faulting instruction.");
+    finding_fix(finding,
+                "Record again with --exact, which pins the failing launch and saves its inputs, "
+                "from a build with PTX and -lineinfo.");
+    return finding;
+}
+
+void explain_device_failure(const struct replay *replay, size_t first_finding)
+{
+    const struct failure *failure = &replay->failure;
+    struct report *report = replay->report;
+    struct finding *cause = NULL;
+    if (!failure->device_error)
+        return;
+    for (size_t i = first_finding; i < report->findings.count; i++) {
+        struct finding *finding = report->findings.items[i];
+        if (failure_suspects(failure, finding->call) &&
+            accounts_for(finding, failure->device_error) &&
+            (!cause || severity(finding) > severity(cause)))
+            cause = finding;
+    }
+    for (size_t i = first_finding; cause && i < report->findings.count; i++) {
+        struct finding *other = report->findings.items[i];
+        if (other != cause && (other->call > cause->call || !strstr(other->kind, "write")))
+            other->rank = RANK_ASIDE;
+    }
+    report->reproduced |= cause != NULL;
+    if (!cause) {
+        cause = name_suspects(replay);
+        /* A fault that was proven earlier may be what misled the suspects. */
+        cause->rank = report->findings.count > first_finding + 1 ? RANK_ASIDE : RANK_CAUSE;
+    }
+    finding_add_noticer(replay, cause);
+}

@@ -1,0 +1,146 @@
+#include <driver_types.h>
+#include <inttypes.h>
+
+#include "replayer/explain/rules.h"
+
+enum {
+    CUDNN_START_BYTES = 256 << 20
+}; /* with less than this free, cuDNN may fail to start */
+
+#define DRIVER_FIX                                                                                 \
+    "Install NVIDIA's driver, or start the container with its GPUs (docker run --gpus all). To "   \
+    "debug without a GPU, record with --device cpu."
+
+static bool has_status(const struct call *call, int64_t status)
+{
+    return call->function->library != API_CUDNN && call->status == status;
+}
+
+static bool cudnn_did_not_start(const struct call *call)
+{
+    return call->function->library == API_CUDNN && strcmp(call_name(call), "cudnnCreate") == 0;
+}
+
+static int64_t number_fact(const struct replay *replay, const char *name)
+{
+    const char *value = trace_fact(replay->process, name);
+    return value ? strtoll(value, NULL, 10) : -1;
+}
+
+static struct finding *no_driver(const struct replay *replay, const struct call *call)
+{
+    const struct trace_library *driver = trace_loaded(replay->trace, replay->process, "libcuda.so");
+    bool is_stub =
+        driver && (has_status(call, cudaErrorStubLibrary) || strstr(driver->real_path, "/stubs/"));
+    if ((driver && !is_stub) || replay->process->devices.count ||
+        !(is_stub || has_status(call, cudaErrorInsufficientDriver) || cudnn_did_not_start(call)))
+        return NULL;
+    bool loads_were_seen = trace_loaded(replay->trace, replay->process, "");
+    struct finding *finding = report_finding(replay->report, call, "no-driver",
+                                             loads_were_seen ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
+                                             "The job found no NVIDIA driver.");
+    if (is_stub) {
+        finding_evidence(finding, "It loaded %s, the toolkit's link stub, which is not a driver.",
+                         driver->path);
+        finding_fix(finding,
+                    "Take the stubs folder off LD_LIBRARY_PATH, and install NVIDIA's driver.");
+    } else {
+        finding_evidence(finding, "libcuda.so.1, the driver's library, was never loaded.");
+        finding_fix(finding, DRIVER_FIX);
+    }
+    return finding;
+}
+
+static struct finding *driver_too_old(const struct replay *replay, const struct call *call)
+{
+    if (!has_status(call, cudaErrorInsufficientDriver) &&
+        !has_status(call, cudaErrorUnsupportedPtxVersion))
+        return NULL;
+    int64_t driver = number_fact(replay, "driver_version");
+    int64_t runtime = number_fact(replay, "runtime_version");
+    struct finding *finding =
+        report_finding(replay->report, call, "driver-too-old",
+                       driver > 0 && driver < runtime ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
+                       "The driver is older than the CUDA that the job was built with.");
+    if (driver > 0 && runtime > 0)
+        finding_evidence(finding, "The driver supports CUDA %s, and the job's runtime is %s.",
+                         cuda_version_phrase(driver).text, cuda_version_phrase(runtime).text);
+    finding_fix(finding, "Update the driver, or use a build of the job for an older CUDA.");
+    return finding;
+}
+
+static struct finding *no_device(const struct replay *replay, const struct call *call)
+{
+    bool said_so = has_status(call, cudaErrorNoDevice);
+    if (!said_so && (!cudnn_did_not_start(call) || replay->process->devices.count))
+        return NULL;
+    struct finding *finding = report_finding(replay->report, call, "no-device",
+                                             said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
+                                             "The driver was loaded, but it gave the job no GPU.");
+    finding_fix(finding, "Check nvidia-smi, CUDA_VISIBLE_DEVICES and the container's GPU flags.");
+    return finding;
+}
+
+static struct finding *out_of_memory(const struct replay *replay, const struct call *call)
+{
+    int64_t free_bytes = number_fact(replay, "free_bytes_at_failure");
+    bool said_so = has_status(call, cudaErrorMemoryAllocation);
+    if (!said_so &&
+        (!cudnn_did_not_start(call) || free_bytes < 0 || free_bytes >= CUDNN_START_BYTES))
+        return NULL;
+    struct finding *finding = report_finding(
+        replay->report, call, "out-of-memory", said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
+        "The %s ran out of memory.", call->row->flags & API_PINNED ? "host" : "GPU");
+    if (call->row->action == ACTION_ALLOCATE)
+        finding_evidence(finding, "The job asked for %s.",
+                         size_phrase(call_word(call, ROLE_BYTES)).text);
+    if (free_bytes >= 0 && replay->process->devices.count == 1)
+        finding_evidence(finding, "At the job's last such failure, %s of the card's %s was free.",
+                         size_phrase((uint64_t)free_bytes).text,
+                         size_phrase((uint64_t)replay->process->devices.items[0].memory).text);
+    finding_fix(finding,
+                "Free buffers that are no longer needed, use a smaller batch, or stop other "
+                "processes on the card.");
+    return finding;
+}
+
+static const struct rule {
+    struct finding *(*apply)(const struct replay *replay, const struct call *call);
+    enum rank rank;
+} rules[] = {
+    {no_driver, RANK_ENVIRONMENT},
+    {driver_too_old, RANK_ENVIRONMENT},
+    {no_device, RANK_ENVIRONMENT},
+    {out_of_memory, RANK_CAUSE},
+};
+
+struct finding *explain_environment(const struct replay *replay, const struct call *call)
+{
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        struct finding *finding = rules[i].apply(replay, call);
+        if (finding) {
+            finding->rank = rules[i].rank;
+            return finding;
+        }
+    }
+    return NULL;
+}
+
+void explain_silence(const struct trace *trace, struct report *report)
+{
+    bool sought_driver = false;
+    ARRAY_EACH(library, &trace->libraries)
+        sought_driver |=
+            !library->loaded && strncmp(basename(library->path), "libcuda.so", 10) == 0;
+    if (!sought_driver || trace_loaded(trace, NULL, "libcuda.so")) {
+        report_unchecked(report, NULL, "the trace holds no CUDA calls");
+        return;
+    }
+    struct finding *finding =
+        report_finding(report, NULL, "no-driver",
+                       trace_meta_number(trace, "exit_code") ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
+                       "The job found no NVIDIA driver.");
+    finding_evidence(finding,
+                     "It looked for libcuda.so.1, the driver's library, and could not load it.");
+    finding_fix(finding, DRIVER_FIX);
+}

@@ -1,0 +1,107 @@
+#include "replayer/explain/explain.h"
+
+#include <stdio.h>
+
+#include "replayer/cpu/device.h"
+#include "replayer/engine.h"
+#include "replayer/explain/rules.h"
+
+struct run {
+    const struct replay_options *options;
+    struct child_request request;
+    bool on_gpu;
+};
+
+static bool choose_libraries(struct run *run, struct error *error)
+{
+    const struct replay_options *options = run->options;
+    struct child_request *request = &run->request;
+    return (!options->cudnn_folder ||
+            find_library_in(options->cudnn_folder, "libcudnn.so", request->cudnn,
+                            sizeof request->cudnn, error)) &&
+           (!options->driver_folder ||
+            find_library_in(options->driver_folder, "libcuda.so", request->driver,
+                            sizeof request->driver, error));
+}
+
+static bool choose_device(struct run *run, struct report *report, struct error *error)
+{
+    report->device = "cpu";
+    if (run->options->target == TARGET_CPU)
+        return true;
+    run->request.task = CHILD_LOOK_FOR_GPU;
+    struct child_outcome *outcome = child_run(&run->request, run->options->timeout_seconds, error);
+    if (!outcome)
+        return false;
+    const char *problem = outcome->problem[0] ? outcome->problem : "the driver crashed or hung";
+    run->on_gpu = outcome->state == CHILD_FINISHED;
+    if (run->on_gpu || run->options->target == TARGET_GPU)
+        report->device = "gpu";
+    if (run->on_gpu) {
+        report_note(report, "Replayed on the %s.", outcome->card);
+    } else if (run->options->target == TARGET_GPU) {
+        report_unchecked(report, NULL, "nothing was replayed: %s; use --on cpu", problem);
+    } else {
+        report->fallback_reason = must_format("%s", problem);
+        report_note(report, "Replayed on the CPU, because %s.", problem);
+    }
+    free(outcome);
+    return true;
+}
+
+static bool reissue(struct run *run, struct replay *replay, struct error *error)
+{
+    run->request.task = run->on_gpu ? CHILD_REPLAY : CHILD_REPLAY_LIBRARY;
+    run->request.process = replay->process->id;
+    struct child_outcome *outcome = child_run(&run->request, run->options->timeout_seconds, error);
+    bool ok = outcome && (outcome->state != CHILD_BAD_INPUT || fail(error, "%s", outcome->problem));
+    if (ok)
+        explain_reissued(replay, outcome);
+    free(outcome);
+    return ok;
+}
+
+static bool explain_process(struct run *run, struct replay *replay, struct error *error)
+{
+    size_t first_finding = replay->report->findings.count;
+    struct map refusals = {0};
+    bool ok = true;
+    explain_process_coverage(replay);
+    if (!run->on_gpu) {
+        ok = cpu_replay(replay, &refusals) || fail(error, "%s", replay->error.text);
+        if (ok)
+            explain_device_failure(replay, first_finding);
+    }
+    if (ok && (run->on_gpu || run->options->cudnn_folder))
+        ok = reissue(run, replay, error);
+    if (ok)
+        explain_failed_calls(replay, &refusals);
+    map_free(&refusals, free);
+    return ok;
+}
+
+bool explain_trace(const struct trace *trace, const struct replay_options *options,
+                   struct report *report, struct error *error)
+{
+    struct run run = {.options = options};
+    snprintf(run.request.trace, sizeof run.request.trace, "%s", trace->path);
+    if (!choose_libraries(&run, error) || !choose_device(&run, report, error))
+        return false;
+    if (options->target == TARGET_GPU && !run.on_gpu)
+        return true;
+
+    bool ok = true;
+    size_t calls = 0;
+    ARRAY_EACH(process, &trace->processes) {
+        struct replay replay;
+        replay_prepare(&replay, trace, process, report);
+        ok = ok && explain_process(&run, &replay, error);
+        replay_free(&replay);
+        calls += process->calls.count;
+    }
+    if (!calls)
+        explain_silence(trace, report);
+    explain_trace_coverage(trace, report);
+    report_sort(report);
+    return ok;
+}

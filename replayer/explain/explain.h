@@ -1,0 +1,20 @@
+/* Replays a whole trace, and turns what the devices found into a verdict. */
+#pragma once
+
+#include "replayer/report.h"
+
+enum replay_target {
+    TARGET_AUTO,
+    TARGET_GPU,
+    TARGET_CPU,
+};
+
+struct replay_options {
+    enum replay_target target;
+    const char *cudnn_folder, *driver_folder; /* NULL for the system's */
+    unsigned timeout_seconds;                 /* for a replay on NVIDIA's libraries */
+};
+
+/* Needs trace_load_calls(). False when the trace or a chosen folder cannot be read. */
+bool explain_trace(const struct trace *trace, const struct replay_options *options,
+                   struct report *report, struct error *error);

@@ -1,0 +1,172 @@
+#include <driver_types.h>
+#include <inttypes.h>
+
+#include "replayer/cpu/device.h"
+#include "replayer/explain/rules.h"
+
+struct walk {
+    const struct replay *replay;
+    const struct map *refusals;
+    struct map last_success; /* the number of each function's last call to succeed */
+    struct map reported;     /* findings, by function and status */
+    bool job_succeeded;
+};
+
+static uint64_t key_of(const struct call *call)
+{
+    return (uintptr_t)call->function * 31 + (uint64_t)call->status;
+}
+
+/* Statuses that programs ask for on purpose. */
+static bool is_expected(const struct call *call)
+{
+    return call->function->library != API_CUDNN &&
+           (call->status == cudaErrorCudartUnloading ||
+            call->status == cudaErrorPeerAccessAlreadyEnabled ||
+            call->status == cudaErrorHostMemoryAlreadyRegistered);
+}
+
+/* A smaller allocation or another algorithm is a retry; another launch or copy is just the next. */
+static bool was_retried(const struct walk *walk, const struct call *call)
+{
+    enum api_action action = call->row->action;
+    bool may_retry = action != ACTION_LAUNCH && action != ACTION_COPY && action != ACTION_FILL &&
+                     action != ACTION_RELEASE;
+    return may_retry && (walk->job_succeeded || action == ACTION_ALLOCATE) &&
+           (uintptr_t)map_get(&walk->last_success, (uintptr_t)call->function) > call->number;
+}
+
+static bool passed_on_replay(const struct report *report, const struct call *call)
+{
+    ARRAY_EACH(difference, &report->differences) {
+        if (difference->call == call->number)
+            return true;
+    }
+    return false;
+}
+
+static const struct refusal *refusal_of(const struct walk *walk, const struct call *call)
+{
+    const struct refusal *refusal = map_get(walk->refusals, call->number);
+    /* A delegated call's reason lies with the child that stood for it. */
+    for (uint32_t i = call->span.enter;
+         !refusal && call->flags & CALL_DELEGATED && i < call->span.exit; i++) {
+        const struct trace_event *event = &call->process->events.items[i];
+        struct call child;
+        if (event->type == RECORD_ENTER &&
+            call_decode(call->trace, call->process, event->call, &child) &&
+            child.thread == call->thread)
+            refusal = map_get(walk->refusals, child.number);
+    }
+    return refusal;
+}
+
+/* The emulator says "not supported" or "no code" for what a card would have run. */
+static bool is_emulator_limit(const struct call *call, const struct refusal *refusal)
+{
+    if (!call->trace->emulated || refusal)
+        return false;
+    if (call->function->library == API_CUDNN)
+        return call->row->flags & (API_BY_NAME | API_DEVICE) &&
+               strstr(call_status(call).text, "NOT_SUPPORTED");
+    return call->status == cudaErrorNotSupported || call->status == cudaErrorNoKernelImageForDevice;
+}
+
+static struct finding *report_refusal(const struct walk *walk, const struct call *call,
+                                      const struct refusal *refusal)
+{
+    struct report *report = walk->replay->report;
+    struct status_name status = call_status(call);
+    struct finding *finding;
+    if (refusal) {
+        finding = report_finding(report, call, refusal->kind, CERTAINTY_PROVEN, "%s failed: %s.",
+                                 call_name(call), refusal->reason);
+    } else {
+        bool blames_argument = strcasestr(status.text, "invalid") ||
+                               strstr(status.text, "BAD_PARAM") ||
+                               strstr(status.text, "NOT_SUPPORTED");
+        bool lacks_code =
+            call->function->library != API_CUDNN && call->status == cudaErrorNoKernelImageForDevice;
+        const char *kind = lacks_code        ? "unsupported-arch"
+                           : blames_argument ? "bad-argument"
+                                             : "call-failed";
+        finding = report_finding(report, call, kind, CERTAINTY_LIKELY, "%s failed with %s.",
+                                 call_name(call), status.text);
+    }
+    if (strcmp(finding->kind, "unsupported-arch") == 0) {
+        finding->rank = RANK_ENVIRONMENT;
+        finding_fix(finding,
+                    "Rebuild for this card (nvcc -arch=native), or use a build that covers it.");
+    } else {
+        finding_fix(finding, "Correct this call's arguments; `culprit show` lists them.");
+    }
+    /* It is not what ruined the device, unless a kernel then ran on what it failed to set up. */
+    enum api_action action = call->row->action;
+    if (walk->replay->failure.device_error && action != ACTION_COPY && action != ACTION_FILL)
+        finding->rank = RANK_ASIDE;
+    return finding;
+}
+
+/* Returns whether later failures are only this one's echoes. */
+static bool explain_call(struct walk *walk, const struct call *call)
+{
+    struct report *report = walk->replay->report;
+    const struct refusal *refusal = refusal_of(walk, call);
+    struct finding *finding = map_get(&walk->reported, key_of(call));
+    if (finding) {
+        finding->repeats++;
+        return false;
+    }
+    if (is_emulator_limit(call, refusal)) {
+        report_unchecked(report, call, "the emulator could not run it or the work before it (%s)",
+                         call_status(call).text);
+        return true;
+    }
+    if (is_expected(call) || passed_on_replay(report, call))
+        return false;
+    if (was_retried(walk, call)) {
+        report_note(report, "%s failed with %s, and the job went on to call it with success.",
+                    call_name(call), call_status(call).text);
+        return false;
+    }
+    finding = explain_environment(walk->replay, call);
+    if (!finding && call->row->flags & API_ECHO)
+        return false;
+    finding = finding ? finding : report_refusal(walk, call, refusal);
+    finding_evidence(finding, "Call %" PRIu64 " (%s) returned %s.", call->number, call_name(call),
+                     call_status(call).text);
+    map_put(&walk->reported, key_of(call), finding);
+    report->reproduced |= refusal && !walk->replay->failure.device_error;
+    return finding->rank == RANK_ENVIRONMENT;
+}
+
+/* The emulator's own limit is sticky, and reaches the job through cuDNN as a plain failure. */
+static bool hides_emulator_limit(const struct call *call)
+{
+    return call->trace->emulated && call->parent && call->function->library == API_DRIVER &&
+           call->status == cudaErrorNotSupported;
+}
+
+void explain_failed_calls(const struct replay *replay, const struct map *refusals)
+{
+    const struct trace *trace = replay->trace;
+    const struct trace_process *process = replay->process;
+    const char *exit_code = trace_meta(trace, "exit_code");
+    struct walk walk = {replay, refusals,
+                        .job_succeeded = exit_code && strcmp(exit_code, "0") == 0};
+    struct call call;
+    for (size_t i = 0; i < process->calls.count; i++) {
+        if (call_decode(trace, process, i, &call) && !call.parent && call_succeeded(&call))
+            map_put(&walk.last_success, (uintptr_t)call.function, (void *)call.number);
+    }
+    for (uint32_t i = 0; i < process->events.count && i < replay->failure.event; i++) {
+        const struct trace_event *event = &process->events.items[i];
+        if (event->type != RECORD_EXIT || !call_decode(trace, process, event->call, &call) ||
+            !call_failed(&call) || call.number == replay->failure.noticed_by)
+            continue;
+        if ((!call.parent || hides_emulator_limit(&call)) && explain_call(&walk, &call))
+            break;
+    }
+    map_free(&walk.last_success, NULL);
+    map_free(&walk.reported, NULL);
+}

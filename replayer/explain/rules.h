@@ -1,0 +1,36 @@
+/* The rules that read a replayed process, and add findings or limits to its report. */
+#pragma once
+
+#include "replayer/device.h"
+#include "replayer/gpu/child.h"
+#include "replayer/wording.h"
+
+/* coverage.c: what the recording itself could not see. */
+void explain_trace_coverage(const struct trace *trace, struct report *report);
+void explain_process_coverage(const struct replay *replay);
+
+/* environment.c */
+
+/* Gives a finding when the machine, not the call, is why it failed; else NULL. */
+struct finding *explain_environment(const struct replay *replay, const struct call *call);
+
+/* For a job that left no calls. */
+void explain_silence(const struct trace *trace, struct report *report);
+
+/* failed_calls.c: calls that failed by themselves. `refusals` is the CPU device's. */
+void explain_failed_calls(const struct replay *replay, const struct map *refusals);
+
+/* device_failure.c */
+
+/* Ties the job's sticky error to a finding from `first_finding` on, or else names its suspects. */
+void explain_device_failure(const struct replay *replay, size_t first_finding);
+
+/* The kind, summary and fix that a sticky status alone allows. */
+struct finding *report_device_error(const struct replay *replay, const struct call *call,
+                                    int64_t status, enum certainty certainty);
+
+/* Says which call only passed the error on. */
+void finding_add_noticer(const struct replay *replay, struct finding *finding);
+
+/* reissued.c: what a replay on NVIDIA's libraries showed. */
+void explain_reissued(const struct replay *replay, const struct child_outcome *outcome);

@@ -1,0 +1,81 @@
+/*
+ * Replay on NVIDIA's libraries happens in a child process, so that a crash, a hang or a ruined
+ * context is a result, and so that each run loads exactly the libraries that were chosen.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "replayer/report.h"
+
+/* The argument that makes the program run child_main(). */
+#define CHILD_ARGUMENT "--replay-child"
+
+enum {
+    CHILD_MAX_TEXTS = 48,
+    CHILD_TEXT_BYTES = 512,
+};
+
+enum child_task {
+    CHILD_LOOK_FOR_GPU,
+    CHILD_REPLAY,
+    CHILD_REPLAY_LIBRARY, /* only the library calls that need no device */
+};
+
+struct child_request {
+    enum child_task task;
+    int64_t process;
+    char trace[4096];
+    char driver[4096], cudnn[4096]; /* library files; empty for the system's */
+};
+
+enum child_state {
+    CHILD_RUNNING,
+    CHILD_FINISHED,
+    CHILD_UNAVAILABLE, /* this machine cannot do it; `problem` says why */
+    CHILD_BAD_INPUT,   /* the trace or a chosen library is; `problem` says how */
+};
+
+struct child_difference {
+    uint64_t call;
+    bool of_status; /* else of a result */
+    bool failed;    /* on replay */
+    char recorded[CHILD_TEXT_BYTES / 2], replayed[CHILD_TEXT_BYTES / 2];
+};
+
+/* Shared with the child as it runs, so that it tells how far a child got that died. */
+struct child_outcome {
+    struct child_request request;
+    enum child_state state;
+    char problem[1024];
+    char card[256];
+    uint64_t current_call;
+
+    int64_t device_error; /* a sticky status, or 0 */
+    uint64_t failed_at;   /* the call at which it showed */
+    bool failed_there;    /* nothing else was running, so that call caused it */
+    bool relocated;
+    bool inputs_missing;
+    uint64_t calls_replayed, kernels_run, bytes_compared, bytes_differing;
+
+    char cudnn_path[4096];
+    int64_t cudnn_version;
+    uint64_t cudnn_compared, cudnn_skipped;
+    uint32_t difference_count, unchecked_count;
+    struct child_difference differences[CHILD_MAX_TEXTS];
+    char unchecked[CHILD_MAX_TEXTS][CHILD_TEXT_BYTES];
+
+    /* Filled in by the parent. */
+    int signal;
+    bool timed_out;
+};
+
+/* Runs the request. The result is for the caller to free, or NULL if no child could be started. */
+struct child_outcome *child_run(const struct child_request *request, unsigned timeout_seconds,
+                                struct error *error);
+
+int child_main(void);
+
+/* The library whose name starts so, in a folder or its lib or lib64. */
+bool find_library_in(const char *folder, const char *name, char *path, size_t size,
+                     struct error *error);

@@ -1,0 +1,388 @@
+#include <stdio.h>
+
+#include "replayer/engine.h"
+#include "replayer/gpu/gpu.h"
+#include "replayer/wording.h"
+#include "schema/image/image.h"
+#include "schema/payload.h"
+
+enum {
+    DEFAULT_SHARED_BYTES = 48 << 10
+};
+
+bool gpu_check(struct gpu *gpu, const char *doing, CUresult status)
+{
+    struct replay *replay = gpu->device.replay;
+    if (status == CUDA_SUCCESS || replay->stopped)
+        return !replay->stopped;
+    replay->stopped = true;
+    if (api_is_sticky(status)) {
+        gpu->outcome->device_error = status;
+        gpu->outcome->failed_at = gpu->outcome->current_call;
+    } else {
+        report_unchecked(
+            replay->report, NULL, "the replay stopped at %s: this GPU could not %s (%s)",
+            call_phrase(replay->trace, replay->process, gpu->outcome->current_call).text, doing,
+            gpu_status_name(gpu, status));
+    }
+    return false;
+}
+
+/* Gives the device for an operation that is to be done, and NULL for a call that had failed. */
+static struct gpu *begin_operation(struct device *device, struct origin origin)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    gpu->outcome->current_call = origin.call->number;
+    return call_failed(origin.call) ? NULL : gpu;
+}
+
+static void lose_track(struct device *device)
+{
+    ((struct gpu *)device)->outcome->inputs_missing = true;
+}
+
+static void lack_input(struct gpu *gpu, const struct call *call, const char *reason)
+{
+    report_unchecked(gpu->device.replay->report, call, "%s", reason);
+    lose_track(&gpu->device);
+}
+
+CUstream gpu_stream(struct gpu *gpu, const struct stream *stream)
+{
+    if (stream->kind == STREAM_LEGACY)
+        return CU_STREAM_LEGACY;
+    CUstream made = map_get(&gpu->streams, stream->index);
+    unsigned flags = stream->kind == STREAM_BLOCKING ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+    if (!made && gpu_check(gpu, "make a stream", gpu->driver.cuStreamCreate(&made, flags)))
+        map_put(&gpu->streams, stream->index, made);
+    return made;
+}
+
+static bool synchronise(struct gpu *gpu)
+{
+    return gpu_check(gpu, "wait for the device", gpu->driver.cuCtxSynchronize());
+}
+
+void gpu_before_work(struct gpu *gpu, const struct call *call)
+{
+    if (failure_suspects(&gpu->device.replay->failure, call->number))
+        synchronise(gpu);
+}
+
+void gpu_after_work(struct gpu *gpu, const struct call *call)
+{
+    struct replay *replay = gpu->device.replay;
+    if (!replay->stopped && failure_suspects(&replay->failure, call->number) && !synchronise(gpu))
+        gpu->outcome->failed_there = true;
+}
+
+static CUmodule module_of(struct gpu *gpu, const struct call *call, uint64_t id)
+{
+    struct replay *replay = gpu->device.replay;
+    CUmodule module = map_get(&gpu->modules, id);
+    if (module)
+        return module;
+    uint8_t *bytes;
+    size_t size;
+    struct image image;
+    struct error error;
+    enum payload_status status =
+        payload_read_module(replay->trace, replay->process, id, &bytes, &size, &replay->error);
+    replay->broken |= status == PAYLOAD_DAMAGED;
+    if (status != PAYLOAD_READ) {
+        lack_input(gpu, call, "its code is not in the trace");
+    } else if (!image_open(&image, bytes, size, &error)) {
+        /* The driver takes no length, so it is given only images whose lengths hold. */
+        lack_input(gpu, call, error.text);
+    } else {
+        image_close(&image);
+        if (gpu_check(gpu, "load the job's code", gpu->driver.cuModuleLoadData(&module, bytes)))
+            map_put(&gpu->modules, id, module);
+    }
+    /* The bytes are kept: a driver that loads lazily may come back to them. */
+    if (!module)
+        free(bytes);
+    return module;
+}
+
+static bool find_variable(struct gpu *gpu, const struct call *call, uint64_t id, const char *name,
+                          CUdeviceptr *address, size_t *size)
+{
+    CUmodule module = module_of(gpu, call, id);
+    return module && gpu_check(gpu, "find a variable",
+                               gpu->driver.cuModuleGetGlobal(address, size, module, name));
+}
+
+static void locate(struct device *device, struct origin origin,
+                   const struct located_variable *variable)
+{
+    struct gpu *gpu = begin_operation(device, origin);
+    CUdeviceptr address;
+    size_t size;
+    if (!gpu || !find_variable(gpu, origin.call, variable->module, variable->name, &address, &size))
+        return;
+    /* A card may keep variables among the allocations; the variable's own bytes then win. */
+    if (!ranges_overlapping(&gpu->variables, variable->address, size) && size)
+        ranges_add(&gpu->variables,
+                   (struct range){variable->address, size, address - variable->address});
+    gpu->any_moved = true;
+}
+
+static bool find_place(struct gpu *gpu, const struct call *call, struct place place,
+                       CUdeviceptr *address)
+{
+    size_t size;
+    *address = gpu_address(gpu, place.address);
+    if (!place.variable)
+        return true;
+    bool found = find_variable(gpu, call, place.module, place.variable, address, &size);
+    *address += place.address;
+    return found;
+}
+
+struct upload {
+    struct gpu *gpu;
+    CUstream stream;
+    CUdeviceptr to;
+    bool compare;
+};
+
+static void upload_chunk(void *context, uint64_t offset, const uint8_t *recorded, size_t size)
+{
+    static uint8_t bytes[CHUNK_BYTES];
+    static uint8_t present[CHUNK_BYTES];
+    struct upload *upload = context;
+    struct gpu *gpu = upload->gpu;
+    struct report *report = gpu->device.replay->report;
+    CUdeviceptr to = upload->to + offset;
+    memcpy(bytes, recorded, size);
+    size_t skipped = (0 - to) % sizeof(uint64_t);
+    if (skipped < size)
+        gpu_relocate(gpu, bytes + skipped, size - skipped);
+    if (upload->compare &&
+        gpu_check(gpu, "read memory", gpu->driver.cuMemcpyDtoH(present, to, size))) {
+        report->bytes_compared += size;
+        for (size_t i = 0; i < size; i++)
+            report->bytes_differing += present[i] != bytes[i];
+    }
+    /* Nothing promises that pageable memory has been read when the call returns. */
+    if (gpu_check(gpu, "copy", gpu->driver.cuMemcpyHtoDAsync(to, bytes, size, upload->stream)))
+        gpu_check(gpu, "copy", gpu->driver.cuStreamSynchronize(upload->stream));
+}
+
+static enum payload_status upload_payload(struct upload *upload, uint64_t payload, uint64_t size)
+{
+    struct replay *replay = upload->gpu->device.replay;
+    enum payload_status status =
+        payload_visit(replay->trace, payload, size, upload_chunk, upload, &replay->error);
+    replay->broken |= status == PAYLOAD_DAMAGED;
+    return status;
+}
+
+static void copy(struct device *device, struct origin origin, const struct copy *copy)
+{
+    struct gpu *gpu = begin_operation(device, origin);
+    if (!gpu)
+        return;
+    struct upload upload = {gpu, gpu_stream(gpu, origin.stream), 0, false};
+    bool from_host = !copy->from.on_device ||
+                     (!copy->from.variable && ranges_at(&gpu->host_visible, copy->from.address));
+    bool to_host = !copy->to.on_device;
+    CUdeviceptr from;
+    if (to_host || !find_place(gpu, origin.call, copy->to, &upload.to)) {
+        /* Nobody reads the result here; what matters is that the job waited for it. */
+        if (!(origin.call->row->flags & API_ASYNC))
+            gpu_check(gpu, "copy", gpu->driver.cuStreamSynchronize(upload.stream));
+    } else if (!from_host) {
+        if (find_place(gpu, origin.call, copy->from, &from))
+            gpu_check(gpu, "copy",
+                      gpu->driver.cuMemcpyDtoDAsync(upload.to, from, copy->size, upload.stream));
+    } else if (upload_payload(&upload, copy->payload, copy->size) == PAYLOAD_ABSENT) {
+        /* After a fault no stream goes on, so a copy that was never saved was never made. */
+        if (!device->replay->failure.device_error || !(origin.call->row->flags & API_ASYNC))
+            report_unchecked(device->replay->report, origin.call,
+                             "the bytes that it sent are not in the trace");
+        lose_track(device);
+    }
+}
+
+static void fill(struct device *device, struct origin origin, const struct fill *fill)
+{
+    struct gpu *gpu = begin_operation(device, origin);
+    if (!gpu)
+        return;
+    CUstream stream = gpu_stream(gpu, origin.stream);
+    CUdeviceptr to = gpu_address(gpu, fill->address);
+    CUresult status;
+    if (fill->width == sizeof(uint8_t))
+        status = gpu->driver.cuMemsetD8Async(to, (uint8_t)fill->value, fill->count, stream);
+    else if (fill->width == sizeof(uint16_t))
+        status = gpu->driver.cuMemsetD16Async(to, (uint16_t)fill->value, fill->count, stream);
+    else
+        status = gpu->driver.cuMemsetD32Async(to, fill->value, fill->count, stream);
+    gpu_check(gpu, "fill memory", status);
+}
+
+static bool reads_host_memory(const struct gpu *gpu, const struct launch *launch)
+{
+    for (size_t at = 0; launch->parameter_bytes - at >= sizeof(uint64_t); at += sizeof(uint64_t)) {
+        if (ranges_at(&gpu->host_visible, api_read_word(launch->parameters + at, KIND_POINTER, 8)))
+            return true;
+    }
+    return false;
+}
+
+static void launch(struct device *device, struct origin origin, const struct launch *launch)
+{
+    struct gpu *gpu = begin_operation(device, origin);
+    CUmodule module = gpu ? module_of(gpu, origin.call, launch->module) : NULL;
+    CUfunction function;
+    if (!module || !gpu_check(gpu, "find the kernel",
+                              gpu->driver.cuModuleGetFunction(&function, module, launch->kernel)))
+        return;
+    if (!gpu->host_bytes_restored && reads_host_memory(gpu, launch))
+        lack_input(gpu, origin.call, "it uses pinned or managed memory, which only --exact saves");
+    if (call_word(origin.call, ROLE_ATTRIBUTES))
+        lack_input(gpu, origin.call, "its launch attributes are not replayed");
+    if (launch->shared_bytes > DEFAULT_SHARED_BYTES / 2)
+        gpu->driver.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                       (int)launch->shared_bytes);
+
+    size_t size = launch->parameter_bytes;
+    uint8_t *parameters = must_copy(launch->parameters, size);
+    gpu_relocate(gpu, parameters, size);
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, parameters, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                     CU_LAUNCH_PARAM_END};
+    const uint32_t *grid = launch->grid;
+    const uint32_t *block = launch->block;
+    CUstream stream = gpu_stream(gpu, origin.stream);
+    gpu_before_work(gpu, origin.call);
+    if (!device->replay->stopped &&
+        gpu_check(gpu, "launch the kernel",
+                  gpu->driver.cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0],
+                                             block[1], block[2], launch->shared_bytes, stream, NULL,
+                                             size ? extra : NULL)))
+        device->replay->report->kernels_run++;
+    gpu_after_work(gpu, origin.call);
+    free(parameters);
+}
+
+static void order(struct device *device, struct origin origin, enum ordering ordering,
+                  uint64_t handle)
+{
+    struct gpu *gpu = begin_operation(device, origin);
+    if (!gpu)
+        return;
+    const struct gpu_driver *driver = &gpu->driver;
+    CUstream stream = gpu_stream(gpu, origin.stream);
+    CUevent event = map_get(&gpu->events, handle);
+    if (!event && handle &&
+        gpu_check(gpu, "make an event", driver->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING)))
+        map_put(&gpu->events, handle, event);
+    CUresult status;
+    if (ordering == ORDER_RECORD_EVENT)
+        status = driver->cuEventRecord(event, stream);
+    else if (ordering == ORDER_WAIT_EVENT)
+        status = driver->cuStreamWaitEvent(stream, event, 0);
+    else if (ordering == ORDER_FINISH_EVENT)
+        status = driver->cuEventSynchronize(event);
+    else if (ordering == ORDER_FINISH_STREAM)
+        status = driver->cuStreamSynchronize(stream);
+    else
+        status = driver->cuCtxSynchronize();
+    gpu_check(gpu, "order the streams", status);
+}
+
+static void restore(struct device *device, const struct snapshot *snapshot)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct upload upload = {gpu, CU_STREAM_LEGACY, gpu_address(gpu, snapshot->address),
+                            !snapshot->is_input};
+    if (synchronise(gpu) &&
+        upload_payload(&upload, snapshot->payload, snapshot->size) == PAYLOAD_READ)
+        gpu->host_bytes_restored |= snapshot->is_input;
+}
+
+static void host_wrote(struct device *device)
+{
+    ((struct gpu *)device)->host_bytes_restored = false;
+}
+
+static void begin(struct device *device)
+{
+    gpu_reserve((struct gpu *)device);
+}
+
+static void end(struct device *device)
+{
+    if (!device->replay->stopped)
+        synchronise((struct gpu *)device);
+}
+
+static const struct device_operations operations = {
+    .begin = begin,
+    .allocate = gpu_allocate,
+    .release = gpu_release,
+    .locate = locate,
+    .copy = copy,
+    .fill = fill,
+    .launch = launch,
+    .order = order,
+    .library = gpu_library,
+    .restore = restore,
+    .host_wrote = host_wrote,
+    .lose_track = lose_track,
+    .end = end,
+};
+
+static const struct device_operations library_operations = {.library = gpu_library};
+
+static void hand_over(const struct report *report, struct child_outcome *outcome)
+{
+    ARRAY_EACH(text, &report->unchecked) {
+        if (outcome->unchecked_count < CHILD_MAX_TEXTS)
+            snprintf(outcome->unchecked[outcome->unchecked_count++], CHILD_TEXT_BYTES, "%s", *text);
+    }
+    outcome->calls_replayed = report->calls_replayed;
+    outcome->kernels_run = report->kernels_run;
+    outcome->bytes_compared = report->bytes_compared;
+    outcome->bytes_differing = report->bytes_differing;
+}
+
+static enum child_state replay_process(struct gpu *gpu, struct error *error)
+{
+    const struct child_request *request = &gpu->outcome->request;
+    struct report report = {0};
+    struct replay replay;
+    struct trace *trace = trace_open(request->trace, error);
+    if (!trace || !trace_load_calls(trace, error))
+        return CHILD_BAD_INPUT;
+    const struct trace_process *process = trace_process(trace, request->process);
+    if (!process) {
+        fail(error, "%s changed while it was being replayed", request->trace);
+        return CHILD_BAD_INPUT;
+    }
+    replay_prepare(&replay, trace, process, &report);
+    bool ok = replay_run(&replay, &gpu->device);
+    gpu_check_cudnn_parts(gpu);
+    hand_over(&report, gpu->outcome);
+    *error = replay.error;
+    gpu->device.replay = NULL;
+    return ok ? CHILD_FINISHED : CHILD_BAD_INPUT;
+}
+
+/* The process ends right after this, which is what releases the device's objects. */
+void gpu_run(struct child_outcome *outcome)
+{
+    enum child_task task = outcome->request.task;
+    struct gpu gpu = {.outcome = outcome};
+    struct error error = {""};
+    enum child_state state = CHILD_FINISHED;
+    gpu.device.operations = task == CHILD_REPLAY ? &operations : &library_operations;
+    if (task != CHILD_REPLAY_LIBRARY && !gpu_open_driver(&gpu, &error))
+        state = CHILD_UNAVAILABLE;
+    else if (task != CHILD_LOOK_FOR_GPU)
+        state = replay_process(&gpu, &error);
+    snprintf(outcome->problem, sizeof outcome->problem, "%s", error.text);
+    outcome->state = state;
+}

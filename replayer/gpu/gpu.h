@@ -1,0 +1,82 @@
+/* The GPU device's state, and what its files share. It runs only in the child. */
+#pragma once
+
+#include <cuda.h>
+
+#include "replayer/device.h"
+#include "replayer/gpu/child.h"
+
+/* cuda.h maps these names to the symbols of their current versions. */
+#define GPU_DRIVER_FUNCTIONS(X)                                                                    \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuCtxSynchronize) X(cuDeviceGet) X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain)              \
+        X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize) X(cuFuncSetAttribute)              \
+            X(cuGetErrorName) X(cuInit) X(cuLaunchKernel) X(cuMemAddressReserve) X(cuMemCreate)    \
+                X(cuMemGetAllocationGranularity) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess)     \
+                    X(cuMemUnmap) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoDAsync)        \
+                        X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuMemsetD8Async)                 \
+                            X(cuModuleGetFunction) X(cuModuleGetGlobal) X(cuModuleLoadData)        \
+                                X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamWaitEvent)
+
+#define DECLARE_GPU_DRIVER_FUNCTION(name) __typeof__(name) *(name);
+
+struct gpu_driver {
+    GPU_DRIVER_FUNCTIONS(DECLARE_GPU_DRIVER_FUNCTION)
+};
+
+struct gpu {
+    struct device device;
+    struct child_outcome *outcome;
+    bool has_card;
+    struct gpu_driver driver;
+    CUdevice card;
+    uint64_t granule;
+    ranges placed;            /* recorded addresses; the word is what to add to reach them here */
+    ranges variables;         /* the same for the variables whose address the job has */
+    bool any_moved;           /* some word is not 0 */
+    struct map granules;      /* how many live allocations use each mapped one */
+    ranges host_visible;      /* pinned and managed memory, which is ordinary device memory here */
+    bool host_bytes_restored; /* by a snapshot, since the host last could have written them */
+    struct map modules, streams, events;
+    void *cudnn;
+    bool cudnn_tried;
+    struct map handles;        /* cuDNN's objects, by their recorded handles */
+    struct map double_tensors; /* the descriptors whose alpha and beta are doubles */
+};
+
+/* device.c */
+
+void gpu_run(struct child_outcome *outcome);
+
+/* Whether a driver call succeeded. If not, the replay records why and stops. */
+bool gpu_check(struct gpu *gpu, const char *doing, CUresult status);
+CUstream gpu_stream(struct gpu *gpu, const struct stream *stream);
+
+/* Bracket a call that runs kernels. A suspect of the job's failure is run alone, to pin it. */
+void gpu_before_work(struct gpu *gpu, const struct call *call);
+void gpu_after_work(struct gpu *gpu, const struct call *call);
+
+/* driver.c */
+
+bool gpu_open_driver(struct gpu *gpu, struct error *error);
+const char *gpu_status_name(const struct gpu *gpu, CUresult status);
+
+/* memory.c */
+
+void gpu_reserve(struct gpu *gpu);
+void gpu_allocate(struct device *device, struct origin origin, uint64_t address, uint64_t size,
+                  bool host_visible);
+void gpu_release(struct device *device, struct origin origin, uint64_t address, uint64_t size);
+
+/* Where a recorded address is here. */
+uint64_t gpu_address(const struct gpu *gpu, uint64_t address);
+
+/* Moves every aligned word that is a recorded address, where any memory had to move. */
+void gpu_relocate(const struct gpu *gpu, uint8_t *bytes, size_t size);
+
+/* library.c */
+
+void gpu_library(struct device *device, struct origin origin);
+
+/* Lists as unchecked any part of cuDNN that came from another folder than the rest. */
+void gpu_check_cudnn_parts(struct gpu *gpu);

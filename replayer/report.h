@@ -1,0 +1,96 @@
+/*
+ * What a replay or an explanation concludes. Its texts quote the trace, so they may hold any bytes;
+ * whoever prints them makes them safe.
+ */
+#pragma once
+
+#include "schema/call.h"
+
+enum verdict {
+    VERDICT_CLEAN,
+    VERDICT_FAULT,
+    VERDICT_INCONCLUSIVE,
+};
+
+enum certainty {
+    CERTAINTY_PROVEN,
+    CERTAINTY_LIKELY,
+    CERTAINTY_POSSIBLE,
+};
+
+/* How near a finding is to the root cause. Within a rank, the earlier call comes first. */
+enum rank {
+    RANK_ENVIRONMENT,
+    RANK_CAUSE,
+    RANK_ASIDE, /* a fault, but not one that can have led to the job's failure */
+};
+
+typedef ARRAY(char *) texts;
+
+/* A figure for scripts, beside the words. */
+struct figure {
+    const char *name;
+    unsigned count; /* 1, or 3 for a thread or a block */
+    int64_t values[3];
+};
+
+struct finding {
+    const char *kind;
+    enum certainty certainty;
+    enum rank rank;
+    int64_t pid;
+    uint64_t call; /* 0 when it is about no one call */
+    char *function, *kernel, *file;
+    uint32_t line;
+    char *summary, *fix;
+    texts evidence;
+    ARRAY(struct figure) figures;
+    uint64_t repeats; /* later calls with the same fault at the same place */
+    uint64_t noticed_by;
+    char *noticing_function;
+};
+
+/* A library call that came out differently on replay. */
+struct difference {
+    uint64_t call;
+    char *function, *recorded, *replayed;
+};
+
+struct report {
+    ARRAY(struct finding *) findings;
+    texts unchecked, notes;
+    size_t unchecked_left_out;
+
+    const char *device; /* "cpu" or "gpu" */
+    char *fallback_reason;
+    bool reproduced; /* the job's own failure came back */
+    bool relocated;  /* memory could not be put at the recorded addresses */
+    uint64_t calls_replayed, kernels_run;
+    uint64_t bytes_compared, bytes_differing; /* against the trace's snapshots */
+
+    /* The real cuDNN that was used, if `cudnn_path` is set. */
+    char *cudnn_path;
+    int64_t cudnn_version;
+    uint64_t cudnn_compared;
+    ARRAY(struct difference) differences;
+};
+
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* The report owns the finding. `call` may be NULL; a launch also gives the kernel's name. */
+PRINTF_LIKE(5)
+struct finding *report_finding(struct report *report, const struct call *call, const char *kind,
+                               enum certainty certainty, const char *summary_format, ...);
+PRINTF_LIKE(2) void finding_evidence(struct finding *finding, const char *format, ...);
+PRINTF_LIKE(2) void finding_fix(struct finding *finding, const char *format, ...);
+void finding_figure(struct finding *finding, const char *name, int64_t value);
+
+/* With a call, the text follows its number and name, and the same text is listed only once. */
+PRINTF_LIKE(3)
+void report_unchecked(struct report *report, const struct call *call, const char *format, ...);
+PRINTF_LIKE(2) void report_note(struct report *report, const char *format, ...);
+
+/* Puts the root cause first. */
+void report_sort(struct report *report);
+enum verdict report_verdict(const struct report *report);
+void report_free(struct report *report);

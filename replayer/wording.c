@@ -1,0 +1,117 @@
+#include "replayer/wording.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    /* The demangler refuses longer names anyway, and back-references can double with each one. */
+    MAX_MANGLED_BYTES = 1024,
+    MAX_SUBSTITUTIONS = 64,
+};
+
+typedef char *(*demangler)(const char *name, char *buffer, size_t *size, int *status);
+
+/* Every machine that runs CUDA programs has the C++ runtime; without it, names stay mangled. */
+static demangler find_demangler(void)
+{
+    static void *library;
+    if (!library)
+        library = dlopen("libstdc++.so.6", RTLD_LAZY);
+    return library ? (demangler)dlsym(library, "__cxa_demangle") : NULL;
+}
+
+static bool is_tame(const char *name)
+{
+    size_t substitutions = 0;
+    for (const char *at = name; (at = strchr(at, 'S')); at++)
+        substitutions += at[1 + strspn(at + 1, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")] == '_';
+    return strlen(name) <= MAX_MANGLED_BYTES && substitutions <= MAX_SUBSTITUTIONS;
+}
+
+char *demangled(const char *name)
+{
+    int status;
+    demangler demangle = strncmp(name, "_Z", 2) == 0 && is_tame(name) ? find_demangler() : NULL;
+    char *text = demangle ? demangle(name, NULL, NULL, &status) : NULL;
+    return text ? text : must_format("%s", name);
+}
+
+char *kernel_of(const struct call *call)
+{
+    char *name = call->row->action == ACTION_LAUNCH ? call_text(call, ROLE_NAME) : NULL;
+    char *kernel = name ? demangled(name) : NULL;
+    free(name);
+    return kernel;
+}
+
+struct phrase kernel_phrase(const struct call *call)
+{
+    struct phrase phrase = {"(name not recorded)"};
+    char *kernel = kernel_of(call);
+    if (!kernel)
+        return phrase;
+    size_t end = strlen(kernel);
+    /* Back to the bracket that opens the parameters. */
+    for (size_t at = end, depth = 0; end && kernel[end - 1] == ')' && at--;) {
+        depth += kernel[at] == ')';
+        if (kernel[at] == '(' && --depth == 0) {
+            end = at;
+            break;
+        }
+    }
+    kernel[end] = '\0';
+    snprintf(phrase.text, sizeof phrase.text - 64, "%s",
+             kernel + (strncmp(kernel, "void ", 5) == 0 ? 5 : 0));
+    free(kernel);
+    return phrase;
+}
+
+struct phrase call_phrase(const struct trace *trace, const struct trace_process *process,
+                          uint64_t number)
+{
+    struct phrase phrase;
+    struct call call;
+    if (!call_find(trace, process, number, &call))
+        snprintf(phrase.text, sizeof phrase.text, "call %" PRIu64, number);
+    else if (call.row->action == ACTION_LAUNCH && call_value(&call, ROLE_NAME)->bytes)
+        snprintf(phrase.text, sizeof phrase.text, "call %" PRIu64 " (kernel %s)", number,
+                 kernel_phrase(&call).text);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "call %" PRIu64 " (%s)", number,
+                 call_name(&call));
+    return phrase;
+}
+
+struct phrase size_phrase(uint64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct phrase phrase;
+    double amount = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    if (bytes < 10 * 1024)
+        snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " byte%s", bytes,
+                 bytes == 1 ? "" : "s");
+    else
+        snprintf(phrase.text, sizeof phrase.text, "%.1f %s", amount, units[unit]);
+    return phrase;
+}
+
+struct phrase cuda_version_phrase(int64_t version)
+{
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRId64 ".%" PRId64, version / 1000,
+             version % 1000 / 10);
+    return phrase;
+}
+
+struct phrase cudnn_version_phrase(int64_t version)
+{
+    struct phrase phrase;
+    int64_t per_major = version >= FIRST_CUDNN_9 ? 10000 : 1000;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRId64 ".%" PRId64 ".%" PRId64,
+             version / per_major, version % per_major / 100, version % 100);
+    return phrase;
+}
