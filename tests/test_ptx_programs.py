@@ -157,3 +157,15 @@ def test_kernel_facts(device):
     assert (nothing.empty, nothing.max_threads, nothing.offsets) == (True, 128, [0, 8, 16])
     assert (matmul.empty, matmul.max_threads, matmul.static_shared_bytes) == (False, 1024, 2048)
     assert not device.ask("facts", "table").found
+
+
+@pytest.mark.parametrize("checked", [True, False], ids=["checked", "unchecked"])
+def test_speed(checked):
+    """Prints the figures in docs/cpu-device.md when run with -s."""
+    count = 1 << 20
+    with Device(ptx_of("programs.cu", "-O3"), checked) as device:
+        x, y = device.buffer("f", [1] * count), device.buffer("f", [1] * count)
+        saxpy = device.finish("saxpy", count // 256, 256, count, 2.0, x, y).seconds
+        matmul = device.finish("matmul", (16, 16, 1), (16, 16, 1), x, x, y, 256).seconds
+    print(f"\nchecked={checked}: saxpy {saxpy:.3f} s, matmul {matmul:.3f} s")
+    assert saxpy < 1

@@ -96,7 +96,7 @@ class Device:
 
     def load(self, ptx):
         """Returns the error, or an empty string."""
-        with tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
+        with tempfile.NamedTemporaryFile("w") as file:
             file.write(ptx)
             file.flush()
             return self.ask("load", file.name).error

@@ -65,7 +65,7 @@ static void load(void)
 {
     size_t size = 0;
     struct error error;
-    char *text = read_whole_file(word(), 1, &size);
+    char *text = read_whole_file(strsep(&rest_of_line, "\n"), 1, &size);
     ptx_unload(module);
     module = ptx_load(text, size, place, NULL, &error);
     print_text("error", module ? "" : error.text);
