@@ -1,6 +1,5 @@
 """Records a CUDA program that fails in cuDNN, with no GPU, and names the guilty kernel."""
 
-import os
 import shlex
 import subprocess
 from argparse import Namespace
@@ -16,7 +15,7 @@ FAULT = 1
 
 
 def show_and_run(*words: str | Path) -> int:
-    short = [os.path.relpath(word, REPO) if isinstance(word, Path) else word for word in words]
+    short = [str(word).removeprefix(f"{REPO}/") for word in words]
     print(f"\n$ {shlex.join(short)}")
     return status_of(*short)
 
