@@ -34,6 +34,7 @@ COMPILER_WHEELS = [
     "nvidia-cuda-cccl==13.0.85",
     "nvidia-cuda-runtime==13.0.96",
 ]
+PROFILER_WHEEL = "nvidia-cuda-profiler-api==13.0.85"
 CUPTI_WHEEL = "nvidia-cuda-cupti==13.0.85"
 CUDNN_WHEEL = "nvidia-cudnn-cu13==9.19.0.56"
 
@@ -77,6 +78,8 @@ def fetch_nvidia_wheels() -> None:
     wheels = []
     if not (toolkit.find_nvcc() and toolkit.find_library("cudart")):
         wheels += COMPILER_WHEELS
+    if not toolkit.find_header("cudaProfiler.h"):
+        wheels.append(PROFILER_WHEEL)
     if not (toolkit.find_header("cupti_callbacks.h") and toolkit.find_library("cupti")):
         wheels.append(CUPTI_WHEEL)
     if not (toolkit.find_header("cudnn.h") and toolkit.find_library("cudnn")):

@@ -21,6 +21,7 @@ LIBRARIES = {
 NVIDIA_HEADERS = {
     "cupti_callbacks.h": ["cupti*.h", "generated_*_meta.h", "cuda_stdint.h"],
     "cudnn.h": ["cudnn*.h"],
+    "cudaProfiler.h": ["cudaProfiler.h", "cuda_profiler_api.h"],
 }
 PC_FILE = """\
 prefix=${{pcfiledir}}/../..
@@ -62,9 +63,11 @@ def add_pkg_config() -> None:
 
 def add_nvidia_headers() -> None:
     for header, patterns in NVIDIA_HEADERS.items():
-        folder = next(each for each in toolkit.include_dirs() if (each / header).exists())
+        found = toolkit.find_header(header)
+        if found is None:
+            raise DevError(f"{header} was not found. Run ./dev setup.")
         for pattern in patterns:
-            for path in folder.glob(pattern):
+            for path in found.parent.glob(pattern):
                 shutil.copy(path, KIT / "nvidia/include")
 
 
