@@ -281,26 +281,11 @@ static const struct step {
     [ACTION_LIBRARY] = {library},
 };
 
-/* Children follow their parent at once on its thread, though other threads may come between. */
-static bool has_stand_in(const struct call *call)
-{
-    struct call child;
-    const struct trace_process *process = call->process;
-    for (uint32_t i = call->span.enter; call->returned && i < call->span.exit; i++) {
-        const struct trace_event *event = &process->events.items[i];
-        if (event->type == RECORD_ENTER && call_decode(call->trace, process, event->call, &child) &&
-            child.thread == call->thread && is_replayed(&child) &&
-            child.row->action == call->row->action)
-            return true;
-    }
-    return false;
-}
-
 static void take_call(struct engine *engine, const struct call *call)
 {
     const struct step *step = &steps[call->row->action];
     streams_follow(&engine->streams, call);
-    if (call->flags & CALL_DELEGATED && !has_stand_in(call))
+    if (call->flags & CALL_DELEGATED && !call_has_stand_in(call))
         cannot_replay(engine, call, "the kernel or variable that it names is not known");
     if (!is_replayed(call))
         return;
@@ -326,6 +311,7 @@ static void take_event(struct engine *engine, uint32_t position)
     bool before_failure = position < replay->failure.event;
     if (event->type == RECORD_ENTER || event->type == RECORD_EXIT) {
         call_decode(replay->trace, replay->process, event->call, &call);
+        call_take_identity(&call);
         bool runs_kernels = call.row->action == ACTION_LAUNCH || call.row->flags & API_WORK;
         /* At the entry, since a snapshot of that memory may come before the exit. */
         if (event->type == RECORD_ENTER && runs_kernels && is_replayed(&call))

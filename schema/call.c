@@ -57,9 +57,9 @@ bool call_decode(const struct trace *trace, const struct trace_process *process,
         ok &= decode_arguments(&body, call);
     }
     const struct value *name = call_value(call, ROLE_NAME);
-    call->unlisted_name[0] = '\0';
+    call->other_name[0] = '\0';
     if (!call->function->name[0] && name->bytes)
-        snprintf(call->unlisted_name, sizeof call->unlisted_name, "%.*s", (int)name->size,
+        snprintf(call->other_name, sizeof call->other_name, "%.*s", (int)name->size,
                  (const char *)name->bytes);
     return ok;
 }
@@ -98,9 +98,35 @@ void call_to_outermost(struct call *call)
     }
 }
 
+void call_take_identity(struct call *call)
+{
+    struct call parent;
+    for (unsigned depth = 0; depth < MAX_NESTING && call->parent; depth++) {
+        if (!call_find(call->trace, call->process, call->parent, &parent) ||
+            !(parent.flags & CALL_DELEGATED) || parent.row->action != call->row->action)
+            return;
+        call->number = parent.number;
+        call->parent = parent.parent;
+        snprintf(call->other_name, sizeof call->other_name, "%s", call_name(&parent));
+    }
+}
+
+bool call_has_stand_in(const struct call *call)
+{
+    struct call child;
+    for (uint32_t i = call->span.enter + 1; call->returned && i < call->span.exit; i++) {
+        const struct trace_event *event = &call->process->events.items[i];
+        if (event->type == RECORD_ENTER &&
+            call_decode(call->trace, call->process, event->call, &child) &&
+            child.parent == call->number && child.row->action == call->row->action)
+            return true;
+    }
+    return false;
+}
+
 const char *call_name(const struct call *call)
 {
-    return call->function->name[0] ? call->function->name : call->unlisted_name;
+    return call->other_name[0] ? call->other_name : call->function->name;
 }
 
 bool call_failed(const struct call *call)

@@ -22,7 +22,7 @@ struct call {
     unsigned flags;            /* enum call_flag */
     bool returned;
     int64_t status;
-    char unlisted_name[128];
+    char other_name[128]; /* for a function that has no row, or a stand-in */
     /* In the row's order, and then those that only the trace describes. */
     struct value values[2 * API_MAX_ARGUMENTS];
 };
@@ -38,6 +38,13 @@ bool call_find(const struct trace *trace, const struct trace_process *process, u
 
 /* Replaces a call with the one that the job itself made. */
 void call_to_outermost(struct call *call);
+
+/*
+ * A delegated call is replayed through a child with the same action. Such a stand-in takes its
+ * parent's number and name here, since that is the call that the job made.
+ */
+void call_take_identity(struct call *call);
+bool call_has_stand_in(const struct call *call);
 
 const char *call_name(const struct call *call);
 bool call_failed(const struct call *call);

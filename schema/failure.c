@@ -127,6 +127,8 @@ static bool is_suspect(const struct call *call)
         return !(call->flags & CALL_INNER) &&
                (call->row->flags & API_WORK || call->row->action == ACTION_UNSUPPORTED);
     struct call parent;
+    if (call->flags & CALL_DELEGATED && call_has_stand_in(call))
+        return false;
     return !call_find(call->trace, call->process, call->parent, &parent) ||
            parent.row->action != ACTION_LAUNCH;
 }
@@ -153,7 +155,7 @@ static void follow(struct scan *scan, const struct call *call)
 
     const struct stream *stream = streams_of_call(&scan->streams, call);
     /* Work on a stream that is not known is finished only by a wait for the whole device. */
-    if (!stream || action == ACTION_UNSUPPORTED) {
+    if (!stream || action == ACTION_UNSUPPORTED || call->flags & CALL_DELEGATED) {
         if (!step.is_suspect)
             return;
         stream = streams_unknown(&scan->streams, call);
@@ -169,7 +171,7 @@ static void follow(struct scan *scan, const struct call *call)
         step.after = event ? *event : step.after;
         add_step(scan, stream, step);
     } else {
-        put_mark(&scan->call_marks, call->number, add_step(scan, stream, step));
+        put_mark(&scan->call_marks, call->span.number, add_step(scan, stream, step));
     }
 }
 
@@ -230,6 +232,7 @@ void failure_find(const struct trace *trace, const struct trace_process *process
             finish(&scan, map_get(&scan.call_marks, take_number(&body)), NO_EVENT);
         if (event->type != RECORD_EXIT || !call_decode(trace, process, event->call, &call))
             continue;
+        call_take_identity(&call);
         /* Another thread's launch may have been queued, and failed, before its call returned. */
         if (i < failure->event || (call.span.enter < failure->event && is_suspect(&call)))
             follow(&scan, &call);

@@ -15,10 +15,15 @@
 /* The stream that the job has run host functions on: none, one, or several. */
 static _Atomic(CUstream) host_function_stream;
 
+/* Set when the probe's thread was too slow: what it queues may then come after the copy. */
+static atomic_bool order_is_lost;
+
 struct pending_input {
     uint64_t payload;
     const void *source;
     size_t size;
+    CUstream stream;
+    CUcontext context;
 };
 
 void copies_name_variable(struct capture *capture)
@@ -40,29 +45,53 @@ static void save_pending_input(void *argument)
 {
     struct pending_input *input = argument;
     struct guard guard = guard_enter();
-    if (channel_open())
+    if (!order_is_lost && channel_open())
         channel_send(input->payload, input->source, input->size);
     free(input);
     guard_leave(guard);
 }
 
+static void queue_saving(struct pending_input *input)
+{
+    if (!progress_may_use(input->stream) ||
+        driver()->cuLaunchHostFunc(input->stream, save_pending_input, input) != CUDA_SUCCESS)
+        free(input);
+}
+
+static void queue_saving_aside(void *argument)
+{
+    struct pending_input *input = argument;
+    driver()->cuCtxSetCurrent(input->context);
+    queue_saving(input);
+    driver()->cuCtxSetCurrent(NULL);
+}
+
 /* The device reads pinned memory when the stream gets to the copy, so the stream saves it. */
 static bool save_in_stream_order(struct capture *capture, const void *source)
 {
+    bool in_callback = capture->sighting->by_cupti;
     CUstream stream = driver_stream_of(capture);
     CUstream busy = host_function_stream;
     /* Host functions may share a thread, and one of the job's could be waiting for this copy. */
-    if (capture->sighting->by_cupti || (busy && busy != stream) || !progress_may_use(stream))
+    if ((busy && busy != stream) || order_is_lost || !driver() ||
+        (in_callback && (stream == CU_STREAM_PER_THREAD || !capture->sighting->context)))
         return false;
     struct pending_input *input = malloc(sizeof *input);
     if (!input)
         return false;
     *input =
-        (struct pending_input){capture->frame->payload, source, capture_word(capture, ROLE_BYTES)};
-    if (driver()->cuLaunchHostFunc(stream, save_pending_input, input) == CUDA_SUCCESS)
+        (struct pending_input){capture->frame->payload, source, capture_word(capture, ROLE_BYTES),
+                               stream, capture->sighting->context};
+    if (!in_callback) {
+        queue_saving(input);
         return true;
-    free(input);
-    return false;
+    }
+    enum aside_outcome outcome = driver_run_aside(queue_saving_aside, input);
+    if (outcome == ASIDE_REFUSED)
+        free(input);
+    if (outcome == ASIDE_TIMED_OUT)
+        order_is_lost = true;
+    return outcome == ASIDE_DONE;
 }
 
 static bool sends_host_bytes(const struct capture *capture, enum region_kind source)

@@ -45,22 +45,6 @@ static bool passed_on_replay(const struct report *report, const struct call *cal
     return false;
 }
 
-static const struct refusal *refusal_of(const struct walk *walk, const struct call *call)
-{
-    const struct refusal *refusal = map_get(walk->refusals, call->number);
-    /* A delegated call's reason lies with the child that stood for it. */
-    for (uint32_t i = call->span.enter;
-         !refusal && call->flags & CALL_DELEGATED && i < call->span.exit; i++) {
-        const struct trace_event *event = &call->process->events.items[i];
-        struct call child;
-        if (event->type == RECORD_ENTER &&
-            call_decode(call->trace, call->process, event->call, &child) &&
-            child.thread == call->thread)
-            refusal = map_get(walk->refusals, child.number);
-    }
-    return refusal;
-}
-
 /* The emulator says "not supported" or "no code" for what a card would have run. */
 static bool is_emulator_limit(const struct call *call, const struct refusal *refusal)
 {
@@ -111,7 +95,7 @@ static struct finding *report_refusal(const struct walk *walk, const struct call
 static bool explain_call(struct walk *walk, const struct call *call)
 {
     struct report *report = walk->replay->report;
-    const struct refusal *refusal = refusal_of(walk, call);
+    const struct refusal *refusal = map_get(walk->refusals, call->number);
     struct finding *finding = map_get(&walk->reported, key_of(call));
     if (finding) {
         finding->repeats++;
