@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import SANITIZER_EXIT_CODE  # noqa: E402
+from harness import CULPRIT, SANITIZER_EXIT_CODE  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,3 +34,8 @@ def no_sanitizer_report(sanitizer_logs):
     errors = [text for text in reports if "ERROR: " in text or "runtime error: " in text]
     if errors:
         pytest.fail("\n".join(errors), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def sanitized():
+    return b"libasan" in CULPRIT.read_bytes()

@@ -109,7 +109,8 @@ void progress_on_enter(struct capture *capture)
         return;
     if (function->action == ACTION_BEGIN_CAPTURE)
         progress.captures++;
-    else if (function->action == ACTION_HOST_FUNCTION || function->action == ACTION_UNSUPPORTED ||
+    else if (runs_kernels(function) || function->action == ACTION_HOST_FUNCTION ||
+             function->action == ACTION_UNSUPPORTED ||
              (function->action == ACTION_COPY && function->flags & API_ASYNC &&
               allocations_kind_at(capture_word(capture, ROLE_TO)) >= REGION_PINNED))
         progress.last_host_writer = capture->frame->number;

@@ -9,6 +9,7 @@ struct walk {
     const struct map *refusals;
     struct map last_success; /* the number of each function's last call to succeed */
     struct map reported;     /* findings, by function and status */
+    struct map statuses;     /* that calls have failed with */
     bool job_succeeded;
 };
 
@@ -97,6 +98,10 @@ static bool explain_call(struct walk *walk, const struct call *call)
     struct report *report = walk->replay->report;
     const struct refusal *refusal = map_get(walk->refusals, call->number);
     struct finding *finding = map_get(&walk->reported, key_of(call));
+    bool is_echo = call->row->flags & API_ECHO && map_get(&walk->statuses, (uint64_t)call->status);
+    map_put(&walk->statuses, (uint64_t)call->status, walk);
+    if (is_echo)
+        return false;
     if (finding) {
         finding->repeats++;
         return false;
@@ -114,8 +119,7 @@ static bool explain_call(struct walk *walk, const struct call *call)
         return false;
     }
     finding = explain_environment(walk->replay, call);
-    if (!finding && call->row->flags & API_ECHO)
-        return false;
+
     finding = finding ? finding : report_refusal(walk, call, refusal);
     finding_evidence(finding, "Call %" PRIu64 " (%s) returned %s.", call->number, call_name(call),
                      call_status(call).text);
@@ -153,4 +157,5 @@ void explain_failed_calls(const struct replay *replay, const struct map *refusal
     }
     map_free(&walk.last_success, NULL);
     map_free(&walk.reported, NULL);
+    map_free(&walk.statuses, NULL);
 }

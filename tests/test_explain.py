@@ -1,0 +1,145 @@
+"""What explain and replay conclude, and what they decline to conclude."""
+
+import pytest
+
+from harness import CULPRIT, EMULATOR_DIR, REPO, compile_job, culprit, record, report
+from tests.jobs.manifest import JOBS
+from tests.recorder import calls, needs_no_driver, record_scene, rows
+
+ON_EMULATED_GPU = ["--on", "gpu", "--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR]
+
+
+def explained(folder, scene, *args, **options):
+    return report("explain", record_scene(folder, scene, *args, **options)[1])
+
+
+def test_the_demo_names_every_link_from_the_upload_to_cudnn(tmp_path):
+    source = REPO / "examples/bad_index.cu"
+    trace = tmp_path / "t"
+    record(compile_job(source, "-lcudnn"), trace)
+    finding = report("explain", trace)[1]["findings"][0]
+    assert "out[index[i]]" in source.read_text().splitlines()[finding["line"] - 1]
+    assert (finding["block"], finding["thread"]) == ([137 // 64, 0, 0], [137 % 64, 0, 0])
+    assert (finding["buffer_bytes"], finding["offset"]) == (1024, 4 * 2_000_000_000)
+    assert f"{4 * 2_000_000_000 - 1024} bytes past the end" in finding["summary"]
+    assert finding["buffer_call"] == calls(trace, "cudaMalloc")[3]["call"]
+    assert (finding["source_element"], finding["source_call"]) == (137, calls(trace, "cudaMemcpy")[0]["call"])
+    assert finding["noticed_by"]["function"] == "cudnnConvolutionForward"
+    text = culprit("explain", trace).stdout
+    assert text.index("Cause") < text.index("cuDNN only noticed") < text.index("Fix")
+    readme = (REPO / "README.md").read_text()
+    assert all(line in readme for line in text.splitlines() if str(REPO) not in line)
+
+
+@pytest.mark.parametrize(
+    ("scene", "device", "kinds", "words"),
+    [
+        ("last_error", "cpu", ["bad-argument"], "at most 1024 threads"),
+        ("long_copy", "cpu", ["out-of-bounds-write"], "256 bytes past its end"),
+        ("double_free", "cpu", ["use-after-free"], "freed already"),
+        ("ignored_exhaustion", "cpu", ["out-of-memory", "out-of-bounds-write"], "1.0 TiB"),
+        ("stray_read_then_fault", "cpu", ["out-of-bounds-write", "out-of-bounds-read"], "noticed"),
+        ("fault_before_cudnn_starts", "cpu", ["out-of-bounds-write"], "NOT_INITIALIZED"),
+        ("copied_index", "cpu", ["out-of-bounds-write"], "Before that, it was uploaded"),
+        ("healthy", "cpu:t4,count=0", ["no-device"], "no GPU"),
+        ("healthy", "cpu:t4,driver=440.33", ["driver-too-old"], "CUDA 10.2"),
+    ],
+)
+def test_the_root_cause_comes_first(scene, device, kinds, words, tmp_path):
+    code, verdict = explained(tmp_path, scene, device)
+    assert (code, [finding["kind"] for finding in verdict["findings"]]) == (1, kinds)
+    assert words in " ".join([verdict["findings"][0]["summary"], *verdict["findings"][0]["evidence"]])
+
+
+def test_an_error_that_the_job_handled_is_no_finding(tmp_path):
+    code, verdict = explained(tmp_path, "handled_exhaustion")
+    assert (code, "cudaErrorMemoryAllocation" in verdict["notes"][0]) == (0, True)
+
+
+@pytest.mark.parametrize(("scene", "words"), [("pitched", "cudaMallocPitch"), ("texture", "tex.")])
+def test_what_cannot_be_checked_is_named_and_nobody_is_accused(scene, words, tmp_path):
+    code, verdict = explained(tmp_path, scene)
+    assert (code, verdict["findings"], words in verdict["unchecked"][0]) == (125, [], True)
+
+
+def test_unknown_bytes_prove_nothing_until_exact_saves_them(tmp_path):
+    finding = explained(tmp_path, "managed_index")[1]["findings"][0]
+    assert (finding["kind"], finding["certainty"]) == ("illegal-address", "likely")
+    finding = explained(tmp_path, "managed_index", flags=["--exact"])[1]["findings"][0]
+    assert (finding["certainty"], finding["source_element"]) == ("proven", 3)
+
+
+def test_of_several_suspects_none_is_accused_without_evidence(tmp_path):
+    _, trace = record_scene(tmp_path, "fault_among_launches")
+    rows(trace, "DELETE FROM modules")
+    finding = report("explain", trace)[1]["findings"][0]
+    assert (finding["certainty"], finding["call"], finding["kernel"]) == ("possible", None, None)
+    assert sum(line.startswith("Suspect") for line in finding["evidence"]) == 2
+
+
+def test_without_lineinfo_the_ptx_line_is_given(tmp_path):
+    finding = explained(tmp_path, "copied_index", build=["-no-lineinfo"])[1]["findings"][0]
+    assert (finding["file"], finding["line"], finding["ptx_line"] > 0) == (None, None, True)
+
+
+def test_machine_code_alone_is_unchecked_on_its_card_and_a_fault_on_another(tmp_path):
+    build = ["-gencode", "arch=compute_80,code=sm_80"]
+    done, trace = record_scene(tmp_path, "launch_checked", "cpu:a100", build=build)
+    code, verdict = report("explain", trace)
+    assert ("-gencode" in done.stderr, code, "no PTX" in verdict["unchecked"][0]) == (True, 125, True)
+    finding = explained(tmp_path, "launch_checked", "cpu:t4", build=build)[1]["findings"][0]
+    assert finding["kind"] == "unsupported-arch"
+    assert "sm_75" in finding["summary"] and "sm_80" in finding["summary"]
+
+
+def test_a_static_runtime_on_the_emulator_is_told_how_to_rebuild(tmp_path):
+    done, trace = record_scene(tmp_path, "healthy", build=["-cudart", "static"])
+    assert "-cudart shared" in done.stderr
+    assert report("explain", trace)[0] == 125
+
+
+@needs_no_driver
+def test_auto_falls_back_and_says_why_while_gpu_does_not(tmp_path):
+    _, trace = record_scene(tmp_path, "copied_index")
+    code, verdict = report("replay", trace)
+    assert (code, verdict["device"], "driver" in verdict["fallback_reason"]) == (1, "cpu", True)
+    assert "Replayed on the CPU, because" in culprit("replay", trace).stdout
+    code, verdict = report("replay", trace, "--on", "gpu")
+    assert (code, verdict["findings"]) == (125, [])
+
+
+def test_the_gpu_device_pins_the_launch_at_the_recorded_addresses(tmp_path):
+    _, trace = record_scene(tmp_path, "fault_among_launches")
+    # Recording the replay shows what the GPU device asked of the driver.
+    outer = tmp_path / "outer"
+    done = record([CULPRIT, "replay", "--json", trace], outer)
+    assert '"device": "gpu"' in done.stdout and '"reproduced": true' in done.stdout
+    assert '"kernel": "scatter(int*, int const*)"' in done.stdout
+    original = [call["args"]["parameters"] for call in calls(trace, "cudaLaunchKernel")]
+    assert [call["args"]["parameters"] for call in calls(outer, "cuLaunchKernel")] == original[:3]
+    order = [call["function"] for call in calls(outer)]
+    assert order.index("cuMemAddressReserve") < order.index("cuModuleLoadData")
+
+
+@pytest.mark.parametrize("job", [job for job in JOBS if job.fault is None], ids=lambda job: job.name)
+def test_relocated_memory_gives_the_recorded_results(job, tmp_path):
+    trace = tmp_path / "t"
+    record(job.command(False), trace, flags=["--exact"])
+    env = {"CULPRIT_EMULATOR": "rtx5090,hints=refused"}
+    code, verdict = report("replay", trace, *ON_EMULATED_GPU, env=env)
+    assert (code, verdict["snapshot_bytes_differing"]) == (0, 0)
+    allocates = any("alloc" in call["function"].lower() for call in calls(trace))
+    assert (verdict["relocated"], verdict["snapshot_bytes_compared"] > 0) == (allocates, allocates)
+
+
+def test_a_failure_that_does_not_come_back_is_inconclusive(tmp_path):
+    _, trace = record_scene(tmp_path, "managed_index")
+    code, verdict = report("replay", trace, *ON_EMULATED_GPU)
+    assert (code, verdict["reproduced"]) == (125, False)
+    assert any("did not come back" in each for each in verdict["unchecked"])
+
+
+def test_a_card_that_is_too_small_is_not_the_jobs_fault(tmp_path):
+    _, trace = record_scene(tmp_path, "healthy")
+    code, verdict = report("replay", trace, *ON_EMULATED_GPU, env={"CULPRIT_EMULATOR": "t4,memory=1M"})
+    assert (code, "OUT_OF_MEMORY" in verdict["unchecked"][0]) == (125, True)
