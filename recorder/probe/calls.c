@@ -23,6 +23,7 @@ enum {
 
 static _Thread_local struct thread {
     bool guarded;
+    int *errno_location;
     uint32_t id;
     unsigned depth;
     struct frame frames[MAX_DEPTH];
@@ -56,17 +57,27 @@ static const struct handler {
     [ACTION_LIBRARY] = {.succeeded = handles_on_success},
 };
 
+/* Never inlined, or the compiler would look the address up again at each use. */
+__attribute__((noinline)) static struct thread *current_thread(void)
+{
+    struct thread *thread = &this_thread;
+    if (!thread->errno_location)
+        thread->errno_location = &errno;
+    return thread;
+}
+
 struct guard guard_enter(void)
 {
-    struct guard guard = {this_thread.guarded, errno};
-    this_thread.guarded = true;
+    struct thread *thread = current_thread();
+    struct guard guard = {thread, thread->guarded, *thread->errno_location};
+    thread->guarded = true;
     return guard;
 }
 
 void guard_leave(struct guard guard)
 {
-    this_thread.guarded = guard.was_held;
-    errno = guard.saved_errno;
+    guard.thread->guarded = guard.was_held;
+    *guard.thread->errno_location = guard.saved_errno;
 }
 
 bool guard_is_held(void)
@@ -91,12 +102,13 @@ static void run_handler(void (*step)(struct capture *), struct capture *capture)
 /* Puts the numbers just before the arguments, and gives where the record now starts. */
 static const uint8_t *put_opening(struct capture *capture, const uint64_t *numbers, size_t count)
 {
-    uint8_t opening[OPENING_BYTES];
-    uint8_t *end = opening;
+    uint8_t *start = capture->bytes + OPENING_BYTES;
+    for (size_t i = 0; i < count; i++)
+        start -= number_size(numbers[i]);
+    uint8_t *end = start;
     for (size_t i = 0; i < count; i++)
         end = put_number(end, numbers[i]);
-    size_t size = (size_t)(end - opening);
-    return memcpy(capture->bytes + OPENING_BYTES - size, opening, size);
+    return start;
 }
 
 static void write_entry(struct thread *thread, struct capture *capture, uint64_t parent)
@@ -133,14 +145,12 @@ static struct frame *push_frame(struct thread *thread, const struct sighting *si
 
 struct frame *call_enter(const struct sighting *sighting)
 {
-    struct thread *thread = &this_thread;
     const struct api_function *function = sighting->function;
-    if (thread->guarded || thread->depth == MAX_DEPTH)
-        return NULL;
     struct guard guard = guard_enter();
+    struct thread *thread = guard.thread;
     bool silent = function->flags & API_SILENT;
     struct frame *frame = NULL;
-    if (silent || channel_open()) {
+    if (!guard.was_held && thread->depth < MAX_DEPTH && (silent || channel_open())) {
         struct capture capture;
         uint64_t parent;
         frame = push_frame(thread, sighting, &parent);
@@ -190,7 +200,7 @@ void call_exit(struct frame *frame, const struct sighting *sighting, uint64_t re
         snapshots_on_exit(&capture);
     }
     capture_end(&capture);
-    this_thread.depth = (unsigned)(frame - this_thread.frames);
+    guard.thread->depth = (unsigned)(frame - guard.thread->frames);
     guard_leave(guard);
 }
 

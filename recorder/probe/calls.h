@@ -41,6 +41,7 @@ void calls_note_unseen(enum api_library library);
 
 /* Brackets the probe's own work: its CUDA calls are not recorded, and errno is kept. */
 struct guard {
+    struct thread *thread;
     bool was_held;
     int saved_errno;
 };

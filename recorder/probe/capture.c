@@ -20,17 +20,6 @@ void capture_begin(struct capture *capture, const struct sighting *sighting, str
     capture->bytes = capture->small;
     capture->size = 0;
     capture->capacity = sizeof capture->small;
-    for (unsigned i = 0; i < function->argument_count; i++) {
-        const struct api_argument *argument = &function->arguments[i];
-        capture->words[i] = 0;
-        if (!sighting->arguments || !argument->passed_width)
-            continue;
-        const uint8_t *at = (const uint8_t *)sighting->arguments +
-                            (sighting->by_cupti ? argument->offset : argument->slot * 8U);
-        capture->words[i] = argument->kind == KIND_DIM3
-                                ? (uintptr_t)at
-                                : api_read_word(at, argument->kind, argument->passed_width);
-    }
 }
 
 void capture_end(struct capture *capture)
@@ -39,23 +28,27 @@ void capture_end(struct capture *capture)
         free(capture->bytes);
 }
 
-/* Where an argument of that size can be put; NULL when memory has run out. */
-static uint8_t *room_for(struct capture *capture, size_t size)
+static bool grow(struct capture *capture, size_t capacity)
 {
-    size_t needed = capture->size + size + (size_t)2 * RECORD_MAX_NUMBER_BYTES;
-    if (needed > capture->capacity) {
-        uint8_t *larger = malloc(2 * needed);
-        if (!larger)
-            return NULL;
-        memcpy(larger, capture->bytes, capture->size);
-        capture_end(capture);
-        capture->bytes = larger;
-        capture->capacity = 2 * needed;
-    }
-    return capture->bytes + capture->size;
+    uint8_t *larger = malloc(capacity);
+    if (!larger)
+        return false;
+    memcpy(larger, capture->bytes, capture->size);
+    capture_end(capture);
+    capture->bytes = larger;
+    capture->capacity = capacity;
+    return true;
 }
 
-static void add_word(struct capture *capture, unsigned position, uint64_t word)
+/* Where an argument of that size can be put; NULL when memory has run out. */
+static inline uint8_t *room_for(struct capture *capture, size_t size)
+{
+    size_t needed = capture->size + size + (size_t)2 * RECORD_MAX_NUMBER_BYTES;
+    return needed <= capture->capacity || grow(capture, 2 * needed) ? capture->bytes + capture->size
+                                                                    : NULL;
+}
+
+static inline void add_word(struct capture *capture, unsigned position, uint64_t word)
 {
     uint8_t *at = room_for(capture, 0);
     if (at)
@@ -81,7 +74,7 @@ static bool read_pointed(uint64_t address, enum api_kind kind, unsigned width, u
 static uint64_t word_at(const struct capture *capture, unsigned position)
 {
     const struct api_argument *argument = &capture->function->arguments[position];
-    uint64_t word = capture->words[position];
+    uint64_t word = capture_passed(capture, position);
     if (argument->is_output && !read_pointed(word, argument->kind, argument->width, &word))
         return 0;
     return word;
@@ -96,15 +89,15 @@ static void add_array(struct capture *capture, unsigned position)
     count = count < API_MAX_ARRAY ? count : API_MAX_ARRAY;
     uint8_t items[API_MAX_ARRAY * MAX_ELEMENT_BYTES];
     size_t size = count > 0 ? (size_t)count * argument->width : 0;
-    if (size <= sizeof items && peek(items, (const void *)capture->words[position], size))
+    if (size <= sizeof items && peek(items, (const void *)capture_passed(capture, position), size))
         add_bytes(capture, position, items, size);
 }
 
 static void add_pointed(struct capture *capture, unsigned position, unsigned width)
 {
     uint64_t word;
-    if (read_pointed(capture->words[position], capture->function->arguments[position].kind, width,
-                     &word))
+    if (read_pointed(capture_passed(capture, position), capture->function->arguments[position].kind,
+                     width, &word))
         add_word(capture, position, word);
 }
 
@@ -113,7 +106,7 @@ void capture_inputs(struct capture *capture)
     for (unsigned i = 0; capture->sighting->arguments && i < capture->function->parameter_count;
          i++) {
         const struct api_argument *argument = &capture->function->arguments[i];
-        uint64_t word = capture->words[i];
+        uint64_t word = capture_passed(capture, i);
         if (argument->is_output) {
             /* An empty string of bytes stands for a NULL that was passed in its place. */
             if (!word)
@@ -121,7 +114,8 @@ void capture_inputs(struct capture *capture)
         } else if (argument->link == LINK_ARRAY) {
             add_array(capture, i);
         } else if (argument->link == LINK_SCALAR) {
-            add_pointed(capture, i, handles_scalar_width(capture->words[argument->linked]));
+            add_pointed(capture, i,
+                        handles_scalar_width(capture_passed(capture, argument->linked)));
         } else if (argument->kind == KIND_DIM3) {
             add_bytes(capture, i, (const void *)word, DIM3_BYTES);
         } else if (argument->kind == KIND_STRING) {
@@ -139,18 +133,13 @@ void capture_outputs(struct capture *capture)
 {
     for (unsigned i = 0; i < capture->function->parameter_count; i++) {
         const struct api_argument *argument = &capture->function->arguments[i];
-        if (!argument->is_output || !capture->words[i])
+        if (!argument->is_output || !capture_passed(capture, i))
             continue;
         if (argument->link == LINK_ARRAY)
             add_array(capture, i);
         else
             add_pointed(capture, i, argument->width);
     }
-}
-
-bool capture_has(const struct capture *capture, enum api_role role)
-{
-    return capture->function->role_positions[role] >= 0;
 }
 
 uint64_t capture_word(const struct capture *capture, enum api_role role)

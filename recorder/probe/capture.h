@@ -10,8 +10,7 @@ struct capture {
     struct frame *frame;
     uint64_t result;
     bool succeeded;
-    /* As passed, by position: a dim3 or an output is its address. */
-    uint64_t words[API_MAX_ARGUMENTS];
+
     /* The record so far. It moves to the heap when it outgrows `small`. */
     uint8_t *bytes;
     size_t size, capacity;
@@ -21,10 +20,26 @@ struct capture {
 void capture_begin(struct capture *capture, const struct sighting *sighting, struct frame *frame);
 void capture_end(struct capture *capture);
 
+/* An argument as it was passed; for a dim3 or an output, that is its address. */
+static inline uint64_t capture_passed(const struct capture *capture, unsigned position)
+{
+    const struct sighting *sighting = capture->sighting;
+    const struct api_argument *argument = &capture->function->arguments[position];
+    if (!sighting->arguments || !argument->passed_width)
+        return 0;
+    const uint8_t *at = (const uint8_t *)sighting->arguments +
+                        (sighting->by_cupti ? argument->offset : argument->slot * 8U);
+    return argument->kind == KIND_DIM3 ? (uintptr_t)at
+                                       : api_read_word(at, argument->kind, argument->passed_width);
+}
+
 void capture_inputs(struct capture *capture);
 void capture_outputs(struct capture *capture);
 
-bool capture_has(const struct capture *capture, enum api_role role);
+static inline bool capture_has(const struct capture *capture, enum api_role role)
+{
+    return capture->function->role_positions[role] >= 0;
+}
 
 /* The value in that role, or 0. An output may be asked for only after success. */
 uint64_t capture_word(const struct capture *capture, enum api_role role);

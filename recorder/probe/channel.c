@@ -11,6 +11,7 @@
 
 enum {
     WAIT_STEP_MS = 10,
+    PREFETCH_BYTES = 512,
     BUSY_COLLECTOR_FACTOR = 12, /* how much longer to wait for one that is getting on */
     MAX_PREFIX_BYTES = 4 * RECORD_MAX_NUMBER_BYTES,
 };
@@ -160,11 +161,8 @@ static bool keep_waiting(struct wait *wait, _Atomic uint32_t *word, uint32_t see
     return true;
 }
 
-static bool make_room(struct lane *lane, size_t size, bool vital)
+static bool wait_for_room(struct lane *lane, size_t size, size_t usable)
 {
-    size_t usable = vital ? lane->capacity : lane->capacity - lane->capacity / 8;
-    if (lane->head + size - lane->known_tail <= usable)
-        return true;
     struct wait wait = {0};
     uint32_t drains;
     do {
@@ -176,10 +174,18 @@ static bool make_room(struct lane *lane, size_t size, bool vital)
     return false;
 }
 
-static void append(struct lane *lane, const void *bytes, size_t size)
+static inline bool make_room(struct lane *lane, size_t size, bool vital)
+{
+    size_t usable = vital ? lane->capacity : lane->capacity - lane->capacity / 8;
+    return lane->head + size - lane->known_tail <= usable || wait_for_room(lane, size, usable);
+}
+
+static inline void append(struct lane *lane, const void *bytes, size_t size)
 {
     size_t at = lane->head & (lane->capacity - 1);
     size_t first = size < lane->capacity - at ? size : lane->capacity - at;
+    /* The collector's core last had these lines, and a lock would wait for each in turn. */
+    __builtin_prefetch(lane->bytes + ((at + PREFETCH_BYTES) & (lane->capacity - 1)), 1);
     if (first)
         memcpy(lane->bytes + at, bytes, first);
     if (first < size)
@@ -193,7 +199,7 @@ struct prefix {
     size_t size;
 };
 
-static void set_prefix(struct prefix *prefix, const uint64_t *numbers, size_t count)
+static inline void set_prefix(struct prefix *prefix, const uint64_t *numbers, size_t count)
 {
     uint8_t *at = prefix->bytes + RECORD_HEADER_BYTES;
     for (size_t i = 0; i < count; i++)
@@ -217,7 +223,7 @@ static void publish(struct lane *lane, unsigned type, struct prefix *prefix, con
 }
 
 /* Makes room in the call ring and marks any gap before it, or else counts a drop. */
-static bool admit(size_t size, bool vital)
+static inline bool admit(size_t size, bool vital)
 {
     if (!make_room(&channel.calls, 2 * sizeof(struct prefix) + size, vital)) {
         channel.slot->unmarked_drops++;

@@ -39,7 +39,8 @@ void cupti_tap_cover_entry_point(struct capture *capture)
             calls_note_unseen(API_DRIVER);
         return;
     }
-    void **result = (void **)capture->words[capture->function->role_positions[ROLE_ADDRESS]];
+    void **result =
+        (void **)capture_passed(capture, capture->function->role_positions[ROLE_ADDRESS]);
     *result = stub_to_hand_out(info.dli_sname, function);
 }
 

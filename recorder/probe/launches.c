@@ -38,8 +38,8 @@ static void add_shape(struct capture *capture)
     CUlaunchConfig configuration;
     if (capture_has(capture, ROLE_DIMENSIONS)) {
         for (int i = 0; i < 6; i++)
-            shape[i] =
-                (uint32_t)capture->words[capture->function->role_positions[ROLE_DIMENSIONS] + i];
+            shape[i] = (uint32_t)capture_passed(
+                capture, capture->function->role_positions[ROLE_DIMENSIONS] + i);
     } else if (read_configuration(capture, &configuration)) {
         memcpy(shape, &configuration, sizeof shape);
         capture_set_word(capture, ROLE_SHARED, configuration.sharedMemBytes);

@@ -132,7 +132,14 @@ void explain_silence(const struct trace *trace, struct report *report)
     ARRAY_EACH(library, &trace->libraries)
         sought_driver |=
             !library->loaded && strncmp(basename(library->path), "libcuda.so", 10) == 0;
-    if (!sought_driver || trace_loaded(trace, NULL, "libcuda.so")) {
+    bool has_driver = trace_loaded(trace, NULL, "libcuda.so");
+    if (has_driver && !trace_loaded(trace, NULL, "libcudart"))
+        report_note(report, trace->emulated
+                                ? "If the job has nvcc's default, static runtime, the emulator "
+                                  "cannot run it; rebuild it with `nvcc -cudart shared`."
+                                : "Only CUPTI sees the calls of a static runtime, and it needs a "
+                                  "working GPU; `culprit show` says whether it started.");
+    if (!sought_driver || has_driver) {
         report_unchecked(report, NULL, "the trace holds no CUDA calls");
         return;
     }

@@ -38,26 +38,6 @@ uint64_t api_invoke(void *function, const struct api_frame *frame)
                                     EIGHT(s + 32), r[0], r[1], r[2], r[3], r[4], r[5], r[6]);
 }
 
-uint64_t api_read_word(const void *value, enum api_kind kind, unsigned width)
-{
-    uint64_t word = 0;
-    if (width == sizeof word) {
-        memcpy(&word, value, sizeof word);
-    } else if (kind == KIND_REAL) {
-        float narrow;
-        memcpy(&narrow, value, sizeof narrow);
-        double wide = narrow;
-        memcpy(&word, &wide, sizeof word);
-    } else if (kind == KIND_INT || kind == KIND_ENUM) {
-        int32_t narrow;
-        memcpy(&narrow, value, sizeof narrow);
-        word = (uint64_t)(int64_t)narrow;
-    } else {
-        memcpy(&word, value, width);
-    }
-    return word;
-}
-
 bool api_is_sticky(int64_t status)
 {
     return status == 214 || status == 226 || status == 700 || status == 702 || status == 710 ||

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
     API_MAX_ARGUMENTS = 40,
@@ -198,7 +199,27 @@ struct api_frame {
 uint64_t api_invoke(void *function, const struct api_frame *frame);
 
 /* Reads `width` bytes as the word that stands for such a value in a trace. */
-uint64_t api_read_word(const void *value, enum api_kind kind, unsigned width);
+static inline uint64_t api_read_word(const void *value, enum api_kind kind, unsigned width)
+{
+    uint64_t word = 0;
+    if (width == sizeof word) {
+        memcpy(&word, value, sizeof word);
+    } else if (kind == KIND_REAL) {
+        float narrow;
+        memcpy(&narrow, value, sizeof narrow);
+        double wide = narrow;
+        memcpy(&word, &wide, sizeof word);
+    } else if (kind == KIND_INT || kind == KIND_ENUM) {
+        int32_t narrow;
+        memcpy(&narrow, value, sizeof narrow);
+        word = (uint64_t)(int64_t)narrow;
+    } else if (width == sizeof(uint32_t)) {
+        memcpy(&word, value, sizeof(uint32_t));
+    } else {
+        memcpy(&word, value, width);
+    }
+    return word;
+}
 
 /* Whether a runtime or driver status has ruined the context for good. */
 bool api_is_sticky(int64_t status);
