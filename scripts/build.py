@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scripts import toolkit
-from scripts.paths import BUILD
 from scripts.shell import run
 
 Options = dict[str, str]
 
 STRICT: Options = {"werror": "true"}
 SANITIZED: Options = {**STRICT, "b_sanitize": "address,undefined"}
-SANITIZED_BUILD = BUILD.with_name(f"{BUILD.name}-sanitize")
 
 
 def current_options(folder: Path) -> Options:

@@ -15,14 +15,13 @@ from pathlib import Path
 
 from scripts import dependencies, gpu_kit, toolkit
 from scripts.build import build
-from scripts.paths import BUILD, KIT
+from scripts.paths import GPU_BUILD, KIT
 from scripts.programs import CompileError
 from scripts.shell import CORES, DevError, output_of, prepend_to, print_tally
 from tests.jobs.manifest import JOBS, Job
 from tests.jobs.trial import Trial
 
-FOLDER = BUILD.with_name(f"{BUILD.name}-gpu")
-RESULTS = FOLDER / "results"
+RESULTS = GPU_BUILD / "results"
 MODES = ["shared", "shared-exact", "static", "static-exact"]
 
 TOTAL_SECONDS, COMMAND_SECONDS = 540, 90
@@ -53,7 +52,7 @@ class Check:
         return RESULTS / f"{self.job.name}.{self.mode}.{suffix}"
 
     def culprit(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        command = [str(FOLDER / "cli/culprit"), *map(str, arguments)]
+        command = [str(GPU_BUILD / "cli/culprit"), *map(str, arguments)]
         seconds = max(1, min(COMMAND_SECONDS, self.deadline - time.monotonic()))
         pipe = subprocess.PIPE
         with subprocess.Popen(
@@ -77,7 +76,7 @@ class Check:
             return
         flags = ["--device", "cpu" if self.emulate else "gpu"]
         flags += ["--exact"] if self.mode.endswith("exact") else []
-        emulator_dir = FOLDER / "emulator" if self.emulate else None
+        emulator_dir = GPU_BUILD / "emulator" if self.emulate else None
         trial = Trial(self.job, self.file("culprit"), self.culprit, flags, emulator_dir, static)
         try:
             self.problems = "\n".join(trial.problems())
@@ -88,10 +87,10 @@ class Check:
 
 def build_culprit() -> None:
     if KIT.exists():
-        build(FOLDER, {}, gpu_kit.activate())
+        build(GPU_BUILD, {}, gpu_kit.activate())
     else:
         dependencies.for_building()
-        build(FOLDER, {})
+        build(GPU_BUILD, {})
     # They may exist only inside Python wheels, where the loader does not look.
     if cupti := toolkit.find_library("cupti"):
         os.environ.setdefault("CULPRIT_CUPTI", str(cupti))

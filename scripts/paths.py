@@ -10,3 +10,5 @@ WHEELS = DEPS / "nvidia-wheels"
 KIT = REPO / "gpu-kit"
 JOB_CACHE = REPO / "build-jobs"
 BUILD = Path(os.environ.get("CULPRIT_BUILD") or REPO / "build").resolve()
+SANITIZED_BUILD = BUILD.with_name(f"{BUILD.name}-sanitize")
+GPU_BUILD = BUILD.with_name(f"{BUILD.name}-gpu")

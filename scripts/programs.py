@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scripts import toolkit
-from scripts.paths import BUILD, JOB_CACHE, REPO
+from scripts.paths import BUILD, GPU_BUILD, JOB_CACHE, REPO
 
 SUFFIXES = {"-ptx": ".ptx", "-fatbin": ".fatbin", "-cubin": ".cubin", "-shared": ".so", "-c": ".o"}
 
@@ -51,6 +51,14 @@ def required_library(name: str) -> Path:
     return library
 
 
+def emulated_driver() -> Path:
+    """NVIDIA's wheels have no link stub, but the emulator has the same name and symbols."""
+    for folder in (BUILD, GPU_BUILD):
+        if (driver := folder / "emulator/libcuda.so.1").exists():
+            return driver
+    raise CompileError("there is no libcuda to link with. Run ./dev build.")
+
+
 def search_at_run_time(library: Path) -> list[str]:
     # RUNPATH, not RPATH: LD_LIBRARY_PATH must still be able to put another library first.
     return ["-Xlinker", "--enable-new-dtags", "-Xlinker", f"-rpath={library.parent}"]
@@ -63,8 +71,7 @@ def with_libraries(words: Sequence[str]) -> list[str]:
             library = required_library(word.removeprefix("-l"))
             result += [f"-L{library.parent}", f"-l:{library.name}", *search_at_run_time(library)]
         elif word == "-lcuda":
-            # NVIDIA's wheels have no link stub; the emulator has the same name and symbols.
-            driver = toolkit.find_driver_to_link() or BUILD / "emulator/libcuda.so.1"
+            driver = toolkit.find_driver_to_link() or emulated_driver()
             result += [f"-L{driver.parent}", f"-l:{driver.name}"]
         else:
             result.append(word)

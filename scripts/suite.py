@@ -6,8 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from scripts import dependencies, toolkit
-from scripts.build import SANITIZED, SANITIZED_BUILD, STRICT, build
-from scripts.paths import BUILD
+from scripts.build import SANITIZED, STRICT, build
+from scripts.paths import BUILD, SANITIZED_BUILD
 from scripts.shell import prepend_to, print_tally, status_of
 
 WORKERS = 2
