@@ -1,6 +1,7 @@
 #include "cli/verdict.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/json.h"
@@ -128,6 +129,15 @@ static void print_list(const char *heading, const texts *list)
         print_paragraph("  - ", *text);
 }
 
+static const char *from_here(const char *path)
+{
+    char *here = getcwd(NULL, 0);
+    size_t length = here ? strlen(here) : 0;
+    bool is_below = here && strncmp(path, here, length) == 0 && path[length] == '/';
+    free(here);
+    return is_below ? path + length + 1 : path;
+}
+
 static void print_finding(const struct trace *trace, const struct finding *finding, bool is_first)
 {
     set_style(is_first ? STYLE_BAD : STYLE_DOUBTFUL);
@@ -138,7 +148,7 @@ static void print_finding(const struct trace *trace, const struct finding *findi
     if (finding->kernel)
         print_paragraph("  kernel  ", finding->kernel);
     if (finding->file) {
-        print_safely(stdout, "  source  %s:%u", finding->file, finding->line);
+        print_safely(stdout, "  source  %s:%u", from_here(finding->file), finding->line);
         putchar('\n');
     }
     if (finding->call) {

@@ -84,5 +84,7 @@ def test_a_wrong_row_is_refused(text):
 def test_the_probe_exports_nothing_that_dlsym_can_find_but_its_injection_hook():
     listing = run("nm", "-D", "--defined-only", BUILD / "recorder/libculprit-probe.so").stdout
     symbols = [line.split()[2] for line in listing.splitlines() if line.split()[1] != "A"]
-    assert [name for name in symbols if "@@" in name or "@" not in name] == ["InitializeInjection@@CULPRIT"]
+    assert [name for name in symbols if "@@" in name or "@" not in name] == [
+        "InitializeInjection@@CULPRIT"
+    ]
     assert "cudnnConvolutionForward@libcudnn.so.9" in symbols

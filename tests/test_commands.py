@@ -97,7 +97,12 @@ def spoil(trace, how):
         for statement in how.split(";"):
             rows(trace, statement)
     else:
-        cut = {"empty": b"", "text": b"hello\n" * 99, "header": data[:50], "half": data[: len(data) // 2]}
+        cut = {
+            "empty": b"",
+            "text": b"hello\n" * 99,
+            "header": data[:50],
+            "half": data[: len(data) // 2],
+        }
         trace.write_bytes({**cut, "last byte": data[:-1]}[how])
 
 
@@ -153,7 +158,9 @@ def test_text_from_a_trace_stays_text(trace):
         text = culprit(command, trace).stdout
         assert '\\x1b]0;x\\x07"\\\\x0a\\xff\\xc2\\x9b é' in text
         assert not set(text) & set("\x1b\x07\x9b")
-        assert "\x1b]0;x\x07" in str(json.dumps(report(command, trace)[1])).encode().decode("unicode_escape")
+        assert "\x1b]0;x\x07" in str(json.dumps(report(command, trace)[1])).encode().decode(
+            "unicode_escape"
+        )
 
 
 def on_terminal(*words, **env):

@@ -23,12 +23,14 @@ def test_the_demo_names_every_link_from_the_upload_to_cudnn(tmp_path):
     assert (finding["buffer_bytes"], finding["offset"]) == (1024, 4 * 2_000_000_000)
     assert f"{4 * 2_000_000_000 - 1024} bytes past the end" in finding["summary"]
     assert finding["buffer_call"] == calls(trace, "cudaMalloc")[3]["call"]
-    assert (finding["source_element"], finding["source_call"]) == (137, calls(trace, "cudaMemcpy")[0]["call"])
+    assert (finding["source_element"], finding["source_call"]) == (
+        137,
+        calls(trace, "cudaMemcpy")[0]["call"],
+    )
     assert finding["noticed_by"]["function"] == "cudnnConvolutionForward"
-    text = culprit("explain", trace).stdout
+    text = culprit("explain", trace, cwd=REPO).stdout
     assert text.index("Cause") < text.index("cuDNN only noticed") < text.index("Fix")
-    readme = (REPO / "README.md").read_text()
-    assert all(line in readme for line in text.splitlines() if str(REPO) not in line)
+    assert " ".join(text.split()) in " ".join((REPO / "README.md").read_text().split())
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,9 @@ def test_the_demo_names_every_link_from_the_upload_to_cudnn(tmp_path):
 def test_the_root_cause_comes_first(scene, device, kinds, words, tmp_path):
     code, verdict = explained(tmp_path, scene, device)
     assert (code, [finding["kind"] for finding in verdict["findings"]]) == (1, kinds)
-    assert words in " ".join([verdict["findings"][0]["summary"], *verdict["findings"][0]["evidence"]])
+    assert words in " ".join(
+        [verdict["findings"][0]["summary"], *verdict["findings"][0]["evidence"]]
+    )
 
 
 def test_an_error_that_the_job_handled_is_no_finding(tmp_path):
@@ -69,6 +73,12 @@ def test_unknown_bytes_prove_nothing_until_exact_saves_them(tmp_path):
     assert (finding["certainty"], finding["source_element"]) == ("proven", 3)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cpu:rtx5090,taps=cupti"])
+def test_managed_input_to_an_idle_device_is_saved(device, tmp_path):
+    finding = explained(tmp_path, "managed_input", device)[1]["findings"][0]
+    assert (finding["certainty"], finding["source_element"]) == ("proven", 3)
+
+
 def test_of_several_suspects_none_is_accused_without_evidence(tmp_path):
     _, trace = record_scene(tmp_path, "fault_among_launches")
     rows(trace, "DELETE FROM modules")
@@ -86,7 +96,11 @@ def test_machine_code_alone_is_unchecked_on_its_card_and_a_fault_on_another(tmp_
     build = ["-gencode", "arch=compute_80,code=sm_80"]
     done, trace = record_scene(tmp_path, "launch_checked", "cpu:a100", build=build)
     code, verdict = report("explain", trace)
-    assert ("-gencode" in done.stderr, code, "no PTX" in verdict["unchecked"][0]) == (True, 125, True)
+    assert ("-gencode" in done.stderr, code, "no PTX" in verdict["unchecked"][0]) == (
+        True,
+        125,
+        True,
+    )
     finding = explained(tmp_path, "launch_checked", "cpu:t4", build=build)[1]["findings"][0]
     assert finding["kind"] == "unsupported-arch"
     assert "sm_75" in finding["summary"] and "sm_80" in finding["summary"]
@@ -121,7 +135,9 @@ def test_the_gpu_device_pins_the_launch_at_the_recorded_addresses(tmp_path):
     assert order.index("cuMemAddressReserve") < order.index("cuModuleLoadData")
 
 
-@pytest.mark.parametrize("job", [job for job in JOBS if job.fault is None], ids=lambda job: job.name)
+@pytest.mark.parametrize(
+    "job", [job for job in JOBS if job.fault is None], ids=lambda job: job.name
+)
 def test_relocated_memory_gives_the_recorded_results(job, tmp_path):
     trace = tmp_path / "t"
     record(job.command(False), trace, flags=["--exact"])
@@ -141,5 +157,7 @@ def test_a_failure_that_does_not_come_back_is_inconclusive(tmp_path):
 
 def test_a_card_that_is_too_small_is_not_the_jobs_fault(tmp_path):
     _, trace = record_scene(tmp_path, "healthy")
-    code, verdict = report("replay", trace, *ON_EMULATED_GPU, env={"CULPRIT_EMULATOR": "t4,memory=1M"})
+    code, verdict = report(
+        "replay", trace, *ON_EMULATED_GPU, env={"CULPRIT_EMULATOR": "t4,memory=1M"}
+    )
     assert (code, "OUT_OF_MEMORY" in verdict["unchecked"][0]) == (125, True)

@@ -32,7 +32,11 @@ def test_calls_arguments_and_results_are_the_true_ones(flags, tmp_path):
         "dimA": [20, 16, 1, 50],
         "strideA": [800, 50, 50, 1],
     }
-    assert [listed[5]["args"][name] for name in ("u", "v", "computeType")] == [1, 2, "CUDNN_DATA_FLOAT"]
+    assert [listed[5]["args"][name] for name in ("u", "v", "computeType")] == [
+        1,
+        2,
+        "CUDNN_DATA_FLOAT",
+    ]
     assert listed[6]["args"]["tensorOuputDimA"] == [20, 33, 1, 24]
     assert listed[7]["args"]["size"] == 20 * 16 * 50 * 2
     times = [time for call in listed for time in (call["start_ns"], call["end_ns"])]
@@ -61,7 +65,9 @@ def test_no_driver_is_the_one_cause(tmp_path):
     ]
     code, verdict = report("explain", trace)
     assert code == 1
-    assert [(each["kind"], each["certainty"]) for each in verdict["findings"]] == [("no-driver", "proven")]
+    assert [(each["kind"], each["certainty"]) for each in verdict["findings"]] == [
+        ("no-driver", "proven")
+    ]
 
 
 @needs_no_driver
@@ -117,7 +123,11 @@ def test_wild_arrays_do_not_fault_the_probe_and_errno_is_kept(tmp_path):
 def test_a_bad_argument_is_named(tmp_path):
     _, trace = record_real(tmp_path, descriptors(), "bad")
     code, verdict = report("explain", trace)
-    assert (code, verdict["findings"][0]["kind"], verdict["findings"][0]["call"]) == (1, "bad-argument", 2)
+    assert (code, verdict["findings"][0]["kind"], verdict["findings"][0]["call"]) == (
+        1,
+        "bad-argument",
+        2,
+    )
     assert "-1" in verdict["findings"][0]["summary"]
 
 
@@ -174,7 +184,10 @@ def test_a_crash_inside_cudnn_is_kept_and_comes_back(tmp_path, sanitized):
         pytest.skip("AddressSanitizer reports the job's own crash")
     done, trace = record_real(tmp_path, descriptors(), "crash")
     assert done.returncode == 128 + 11
-    assert (calls(trace)[-1]["function"], calls(trace)[-1]["status"]) == ("cudnnSetTensorNdDescriptor", None)
+    assert (calls(trace)[-1]["function"], calls(trace)[-1]["status"]) == (
+        "cudnnSetTensorNdDescriptor",
+        None,
+    )
     assert report("explain", trace)[0] == 125
     code, verdict = report("replay", trace, "--on", "cpu", "--cudnn", CUDNN_DIR)
     assert (code, verdict["findings"][0]["kind"], verdict["reproduced"]) == (1, "crash", True)

@@ -24,7 +24,11 @@ def test_sigkill_loses_no_call(tmp_path):
 def test_sigkill_keeps_the_call_that_it_interrupted(tmp_path):
     done, trace = record_scene(tmp_path, "killed_in_a_call")
     last = calls(trace)[-1]
-    assert (done.returncode, last["function"], last["status"]) == (137, "cudaDeviceSynchronize", None)
+    assert (done.returncode, last["function"], last["status"]) == (
+        137,
+        "cudaDeviceSynchronize",
+        None,
+    )
     assert report("explain", trace)[0] == 125
 
 
@@ -63,7 +67,9 @@ class Paused:
         assert self.record.stdout.readline() == "waiting\n"
         pid = self.record.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        (self.collector,) = (int(child) for child in children if os.getsid(int(child)) == int(child))
+        (self.collector,) = (
+            int(child) for child in children if os.getsid(int(child)) == int(child)
+        )
 
     def step(self):
         self.record.stdin.write("\n")
@@ -155,7 +161,10 @@ def test_both_taps_record_a_call_once_and_cupti_adds_its_children(tmp_path):
 def test_the_devices_are_in_the_trace(tmp_path):
     for taps in ("", ",taps=cupti"):
         _, trace = record_scene(tmp_path, "healthy", f"cpu:t4,count=2,memory=2G{taps}")
-        assert rows(trace, "SELECT ordinal, sm, memory FROM devices") == [(0, 75, 2 << 30), (1, 75, 2 << 30)]
+        assert rows(trace, "SELECT ordinal, sm, memory FROM devices") == [
+            (0, 75, 2 << 30),
+            (1, 75, 2 << 30),
+        ]
 
 
 def test_interposition_stands_in_when_a_profiler_has_cupti(tmp_path):
@@ -181,7 +190,9 @@ def suspect_shapes(trace):
         ("fault_after_event", "cpu:rtx5090,taps=cupti", [], [64]),
     ],
 )
-def test_suspects_are_the_launches_not_known_to_have_finished(scene, device, flags, expected, tmp_path):
+def test_suspects_are_the_launches_not_known_to_have_finished(
+    scene, device, flags, expected, tmp_path
+):
     _, trace = record_scene(tmp_path, scene, device, flags)
     assert suspect_shapes(trace) == expected
     assert rows(trace, "SELECT device_error FROM failures") == [("CUDA_ERROR_ILLEGAL_ADDRESS",)]

@@ -18,7 +18,10 @@ XXHASH.XXH3_64bits.restype = ctypes.c_int64
 
 def unpack(data, size):
     buffer = ctypes.create_string_buffer(size)
-    assert ZSTD.ZSTD_decompress(buffer, ctypes.c_size_t(size), data, ctypes.c_size_t(len(data))) == size
+    assert (
+        ZSTD.ZSTD_decompress(buffer, ctypes.c_size_t(size), data, ctypes.c_size_t(len(data)))
+        == size
+    )
     return buffer.raw
 
 
@@ -31,7 +34,10 @@ def store_block(trace, block, data):
 
 
 def blocks(trace):
-    return {id: unpack(data, size) for id, data, size in rows(trace, "SELECT id, data, size FROM blocks")}
+    return {
+        id: unpack(data, size)
+        for id, data, size in rows(trace, "SELECT id, data, size FROM blocks")
+    }
 
 
 def records(data):
@@ -82,11 +88,19 @@ def test_another_reader_finds_the_uploaded_bytes(tmp_path):
         "SELECT id, position FROM functions JOIN arguments ON id = function "
         "WHERE symbol = 'cudaMemcpy' AND kind = 'payload'",
     )
-    entries = [parse(body, 6) for kind, body in records(b"".join(blocks(trace).values())) if kind == ENTER]
+    entries = [
+        parse(body, 6) for kind, body in records(b"".join(blocks(trace).values())) if kind == ENTER
+    ]
     payload = next(arguments[position] for numbers, arguments in entries if numbers[0] == function)
     ((chunk,),) = rows(trace, "SELECT chunks FROM payloads WHERE id = ?", payload)
-    ((data, size),) = rows(trace, "SELECT data, size FROM chunks WHERE id = ?", int.from_bytes(chunk, "little"))
-    assert list(memoryview(unpack(data, size)).cast("i")) == [*range(9), 2_000_000_000, *range(10, 64)]
+    ((data, size),) = rows(
+        trace, "SELECT data, size FROM chunks WHERE id = ?", int.from_bytes(chunk, "little")
+    )
+    assert list(memoryview(unpack(data, size)).cast("i")) == [
+        *range(9),
+        2_000_000_000,
+        *range(10, 64),
+    ]
 
 
 def rewrite(trace, change):
@@ -107,7 +121,11 @@ def test_meaning_does_not_depend_on_one_builds_numbering(tmp_path):
         if kind == ENTER:
             function_of[numbers[1]] = numbers[0]
             numbers = [numbers[0] + 5000, *numbers[1:]]
-        return kind, numbers, {last[function_of[numbers[1]]] - at: each for at, each in arguments.items()}
+        return (
+            kind,
+            numbers,
+            {last[function_of[numbers[1]]] - at: each for at, each in arguments.items()},
+        )
 
     rewrite(trace, renumber)
     rows(trace, "UPDATE functions SET id = id + 5000")
@@ -123,7 +141,9 @@ EDGES = [0, 1, 2, 255, 2**31 - 1, 2**31, 2**32 - 1, 2**47, 2**63, 2**64 - 1]
 @pytest.mark.parametrize("name", ["bad_index", "convolution_short_output", "variable_overrun"])
 def test_seeded_lies_under_right_checksums_never_crash_a_reader(name, tmp_path):
     original, trace = tmp_path / "original", tmp_path / "t"
-    record(next(job for job in JOBS if job.name == name).command(False), original, flags=["--exact"])
+    record(
+        next(job for job in JOBS if job.name == name).command(False), original, flags=["--exact"]
+    )
     generator = random.Random(name)
 
     def lie(value):

@@ -89,15 +89,15 @@ void allocations_on_reset(struct capture *capture)
     pthread_mutex_unlock(&table.lock);
 }
 
-enum region_kind allocations_kind_at(uint64_t address)
+struct region allocations_at(uint64_t address)
 {
+    struct region region = {0};
     pthread_mutex_lock(&table.lock);
     size_t at = seek(address);
-    enum region_kind kind = at < table.count && table.regions[at].base <= address
-                                ? table.regions[at].kind
-                                : REGION_NONE;
+    if (at < table.count && table.regions[at].base <= address)
+        region = table.regions[at];
     pthread_mutex_unlock(&table.lock);
-    return kind;
+    return region;
 }
 
 bool allocations_next(uint64_t address, struct region *region)

@@ -20,7 +20,8 @@ void allocations_on_allocate(struct capture *capture);
 void allocations_on_release(struct capture *capture);
 void allocations_on_reset(struct capture *capture);
 
-enum region_kind allocations_kind_at(uint64_t address);
+/* Its kind is REGION_NONE when no allocation holds the address. */
+struct region allocations_at(uint64_t address);
 
 /* The first allocation that starts at or after the address. */
 bool allocations_next(uint64_t address, struct region *region);

@@ -163,8 +163,8 @@ struct frame *call_enter(const struct sighting *sighting)
         run_handler(handlers[function->action].entering, &capture);
         if (!silent) {
             write_entry(thread, &capture, parent);
-            progress_on_enter(&capture);
             snapshots_on_enter(&capture);
+            progress_on_enter(&capture);
         }
         capture_end(&capture);
     }

@@ -18,7 +18,7 @@ void capture_begin(struct capture *capture, const struct sighting *sighting, str
     capture->frame = frame;
     capture->succeeded = false;
     capture->bytes = capture->small;
-    capture->size = 0;
+    capture->size = capture->packed_size = 0;
     capture->capacity = sizeof capture->small;
 }
 
@@ -155,5 +155,10 @@ void capture_set_word(struct capture *capture, enum api_role role, uint64_t word
 
 void capture_set_bytes(struct capture *capture, enum api_role role, const void *bytes, size_t size)
 {
+    size_t before = capture->size;
     add_bytes(capture, (unsigned)capture->function->role_positions[role], bytes, size);
+    if (role == ROLE_PACKED && capture->size > before) {
+        capture->packed_at = capture->size - size;
+        capture->packed_size = size;
+    }
 }

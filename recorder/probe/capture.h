@@ -15,6 +15,7 @@ struct capture {
     uint8_t *bytes;
     size_t size, capacity;
     uint8_t small[512];
+    size_t packed_at, packed_size; /* a launch's parameters, in the record */
 };
 
 void capture_begin(struct capture *capture, const struct sighting *sighting, struct frame *frame);

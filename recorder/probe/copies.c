@@ -114,7 +114,7 @@ void copies_on_enter(struct capture *capture)
     if (capture_has(capture, ROLE_SYMBOL))
         copies_name_variable(capture);
     uint64_t source = capture_word(capture, ROLE_FROM);
-    enum region_kind kind = allocations_kind_at(source);
+    enum region_kind kind = allocations_at(source).kind;
     if (frame->flags & (CALL_DELEGATED | CALL_CAPTURING) || !sends_host_bytes(capture, kind))
         return;
     /* Reading managed memory would move its pages under the job. */

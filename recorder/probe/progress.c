@@ -105,14 +105,14 @@ static void look_for_fault(const struct capture *capture)
 void progress_on_enter(struct capture *capture)
 {
     const struct api_function *function = capture->function;
-    if (capture->frame->flags & CALL_INNER)
+    if (capture->frame->flags & (CALL_INNER | CALL_DELEGATED))
         return;
     if (function->action == ACTION_BEGIN_CAPTURE)
         progress.captures++;
     else if (runs_kernels(function) || function->action == ACTION_HOST_FUNCTION ||
              function->action == ACTION_UNSUPPORTED ||
              (function->action == ACTION_COPY && function->flags & API_ASYNC &&
-              allocations_kind_at(capture_word(capture, ROLE_TO)) >= REGION_PINNED))
+              allocations_at(capture_word(capture, ROLE_TO)).kind >= REGION_PINNED))
         progress.last_host_writer = capture->frame->number;
 }
 

@@ -9,6 +9,8 @@
 enum {
     READ_BYTES = 16 * CHUNK_BYTES,
     MAX_TIMEOUTS = 3,
+    /* Reading managed memory moves its pages, so without --exact only this much is read. */
+    MAX_CASUAL_INPUT_BYTES = 1 << 20,
 };
 
 struct request {
@@ -107,8 +109,30 @@ static void request_snapshot(const struct capture *capture, bool is_input)
         snapshots.timeouts++;
 }
 
+/* With the device idle, what a launch's arguments point to can be read without waiting. */
+static void save_small_inputs(const struct capture *capture)
+{
+    const struct frame *frame = capture->frame;
+    if (!frame->number || frame->flags & CALL_CAPTURING || progress_host_memory_may_change())
+        return;
+    uint64_t budget = MAX_CASUAL_INPUT_BYTES;
+    for (size_t at = 0; capture->packed_size - at >= sizeof(uint64_t); at += sizeof(uint64_t)) {
+        struct region region = allocations_at(api_read_word(
+            capture->bytes + capture->packed_at + at, KIND_POINTER, sizeof(uint64_t)));
+        if (region.kind < REGION_PINNED || region.size > budget)
+            continue;
+        budget -= region.size;
+        uint64_t payload = channel_new_payload();
+        uint64_t record[] = {frame->number, true, region.base, region.size, payload};
+        if (channel_send(payload, (const void *)region.base, region.size))
+            channel_write_numbers(RECORD_MEMORY, record, 5);
+    }
+}
+
 void snapshots_on_enter(struct capture *capture)
 {
+    if (capture->packed_size && !channel_is_exact())
+        save_small_inputs(capture);
     if (!may_write(capture->function) || !channel_is_exact() ||
         capture->frame->flags & (CALL_INNER | CALL_DELEGATED))
         return;

@@ -1,4 +1,7 @@
-/* --exact: waits for each launch, and saves the device's memory after it. */
+/*
+ * Saves memory around launches: the pinned and managed memory that the host may have written
+ * before one and, under --exact, the device's memory after it.
+ */
 #pragma once
 
 #include "recorder/probe/capture.h"

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "replayer/cpu/cpu.h"
 #include "replayer/engine.h"
@@ -175,9 +176,17 @@ static struct span find_span(struct cpu *cpu, const struct call *call, struct pl
         address += base;
     }
     struct allocation *allocation = cpu_holder(cpu, address, size);
-    if (allocation)
+    /* Pages are taken only when they are written, so a huge buffer is fine until then. */
+    bool too_large =
+        is_write && size / (uint64_t)sysconf(_SC_PAGESIZE) > (uint64_t)sysconf(_SC_PHYS_PAGES) / 2;
+    if (allocation && !too_large)
         return (struct span){allocation, address, address - allocation->base};
-    report_bad_range(cpu, call, address, size, is_write);
+    if (allocation)
+        report_unchecked(cpu->replay->report, call,
+                         "it writes %s, more than half of this machine's memory",
+                         size_phrase(size).text);
+    else
+        report_bad_range(cpu, call, address, size, is_write);
     allocation = cpu_holder(cpu, address, 1);
     if (allocation && is_write && !call_failed(call))
         cpu_forget(allocation);

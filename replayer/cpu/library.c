@@ -5,6 +5,9 @@
 #include "replayer/cpu/cpu.h"
 #include "replayer/cpu/dnn/dnn.h"
 
+/* A larger convolution has its buffers checked, but its output is left unknown. */
+#define MAX_MULTIPLICATIONS 1e11
+
 struct descriptor {
     const char *class; /* as the tables name it */
     bool doubtful;     /* cuDNN took a setting that the reference does not */
@@ -301,7 +304,8 @@ static const struct buffer *convolve_forward(struct dnn_call *dnn, const struct 
     const struct buffer *y = buffer_named(dnn, buffers, "y");
     bool overwrites = forward.beta == 0 && dnn_is_dense(forward.y);
     if (status || !may_run || !alpha->present || !beta->present || !y->allocation || !is_known(x) ||
-        !is_known(w) || (!overwrites && !is_known(y)))
+        !is_known(w) || (double)dnn_forward_work(&forward) > MAX_MULTIPLICATIONS ||
+        (!overwrites && !is_known(y)))
         return NULL;
     dnn_forward_run(&forward, x->allocation->bytes + x->offset, w->allocation->bytes + w->offset,
                     y->allocation->bytes + y->offset);

@@ -37,6 +37,16 @@ static bool was_retried(const struct walk *walk, const struct call *call)
            (uintptr_t)map_get(&walk->last_success, (uintptr_t)call->function) > call->number;
 }
 
+/* Programs find out what a driver offers by asking for it. */
+static bool was_only_a_question(const struct walk *walk, const struct call *call)
+{
+    enum api_action action = call->row->action;
+    return walk->job_succeeded && call->function->library != API_CUDNN &&
+           !(call->row->flags & API_ECHO) &&
+           (action == ACTION_PASSIVE || action == ACTION_QUERY || action == ACTION_FIND_KERNEL ||
+            action == ACTION_LOCATE);
+}
+
 static bool passed_on_replay(const struct report *report, const struct call *call)
 {
     ARRAY_EACH(difference, &report->differences) {
@@ -120,6 +130,11 @@ static bool explain_call(struct walk *walk, const struct call *call)
     }
     finding = explain_environment(walk->replay, call);
 
+    if (!finding && was_only_a_question(walk, call)) {
+        report_note(report, "%s failed with %s, and the job went on to succeed.", call_name(call),
+                    call_status(call).text);
+        return false;
+    }
     finding = finding ? finding : report_refusal(walk, call, refusal);
     finding_evidence(finding, "Call %" PRIu64 " (%s) returned %s.", call->number, call_name(call),
                      call_status(call).text);

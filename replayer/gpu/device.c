@@ -223,10 +223,12 @@ static void fill(struct device *device, struct origin origin, const struct fill 
     gpu_check(gpu, "fill memory", status);
 }
 
-static bool reads_host_memory(const struct gpu *gpu, const struct launch *launch)
+static bool uses_unsaved_host_memory(const struct gpu *gpu, const struct launch *launch)
 {
     for (size_t at = 0; launch->parameter_bytes - at >= sizeof(uint64_t); at += sizeof(uint64_t)) {
-        if (ranges_at(&gpu->host_visible, api_read_word(launch->parameters + at, KIND_POINTER, 8)))
+        const struct range *range =
+            ranges_at(&gpu->host_visible, api_read_word(launch->parameters + at, KIND_POINTER, 8));
+        if (range && !range->word)
             return true;
     }
     return false;
@@ -240,8 +242,9 @@ static void launch(struct device *device, struct origin origin, const struct lau
     if (!module || !gpu_check(gpu, "find the kernel",
                               gpu->driver.cuModuleGetFunction(&function, module, launch->kernel)))
         return;
-    if (!gpu->host_bytes_restored && reads_host_memory(gpu, launch))
-        lack_input(gpu, origin.call, "it uses pinned or managed memory, which only --exact saves");
+    if (uses_unsaved_host_memory(gpu, launch))
+        lack_input(gpu, origin.call,
+                   "it uses pinned or managed memory, which was not saved; record with --exact");
     if (call_word(origin.call, ROLE_ATTRIBUTES))
         lack_input(gpu, origin.call, "its launch attributes are not replayed");
     if (launch->shared_bytes > DEFAULT_SHARED_BYTES / 2)
@@ -298,14 +301,16 @@ static void restore(struct device *device, const struct snapshot *snapshot)
     struct gpu *gpu = (struct gpu *)device;
     struct upload upload = {gpu, CU_STREAM_LEGACY, gpu_address(gpu, snapshot->address),
                             !snapshot->is_input};
+    struct range *shared = ranges_at(&gpu->host_visible, snapshot->address);
     if (synchronise(gpu) &&
-        upload_payload(&upload, snapshot->payload, snapshot->size) == PAYLOAD_READ)
-        gpu->host_bytes_restored |= snapshot->is_input;
+        upload_payload(&upload, snapshot->payload, snapshot->size) == PAYLOAD_READ && shared)
+        shared->word = 1;
 }
 
 static void host_wrote(struct device *device)
 {
-    ((struct gpu *)device)->host_bytes_restored = false;
+    ARRAY_EACH(range, &((struct gpu *)device)->host_visible)
+        range->word = 0;
 }
 
 static void begin(struct device *device)

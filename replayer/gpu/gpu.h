@@ -9,14 +9,17 @@
 /* cuda.h maps these names to the symbols of their current versions. */
 #define GPU_DRIVER_FUNCTIONS(X)                                                                    \
     X(cuCtxSetCurrent)                                                                             \
-    X(cuCtxSynchronize) X(cuDeviceGet) X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain)              \
-        X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize) X(cuFuncSetAttribute)              \
-            X(cuGetErrorName) X(cuInit) X(cuLaunchKernel) X(cuMemAddressReserve) X(cuMemCreate)    \
-                X(cuMemGetAllocationGranularity) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess)     \
-                    X(cuMemUnmap) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoDAsync)        \
-                        X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuMemsetD8Async)                 \
-                            X(cuModuleGetFunction) X(cuModuleGetGlobal) X(cuModuleLoadData)        \
-                                X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamWaitEvent)
+    X(cuCtxSynchronize)                                                                            \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize)            \
+        X(cuFuncSetAttribute) X(cuGetErrorName) X(cuInit) X(cuLaunchKernel) X(cuMemAddressReserve) \
+            X(cuMemCreate) X(cuMemGetAllocationGranularity) X(cuMemMap) X(cuMemRelease)            \
+                X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH)               \
+                    X(cuMemcpyHtoDAsync) X(cuMemsetD16Async) X(cuMemsetD32Async)                   \
+                        X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleGetGlobal)             \
+                            X(cuModuleLoadData) X(cuStreamCreate) X(cuStreamSynchronize)           \
+                                X(cuStreamWaitEvent)
 
 #define DECLARE_GPU_DRIVER_FUNCTION(name) __typeof__(name) *(name);
 
@@ -31,12 +34,12 @@ struct gpu {
     struct gpu_driver driver;
     CUdevice card;
     uint64_t granule;
-    ranges placed;            /* recorded addresses; the word is what to add to reach them here */
-    ranges variables;         /* the same for the variables whose address the job has */
-    bool any_moved;           /* some word is not 0 */
-    struct map granules;      /* how many live allocations use each mapped one */
-    ranges host_visible;      /* pinned and managed memory, which is ordinary device memory here */
-    bool host_bytes_restored; /* by a snapshot, since the host last could have written them */
+    ranges placed;       /* recorded addresses; the word is what to add to reach them here */
+    ranges variables;    /* the same for the variables whose address the job has */
+    bool any_moved;      /* some word is not 0 */
+    struct map granules; /* how many live allocations use each mapped one */
+    /* Pinned and managed memory is device memory here. The word is 1 while it is up to date. */
+    ranges host_visible;
     struct map modules, streams, events;
     void *cudnn;
     bool cudnn_tried;

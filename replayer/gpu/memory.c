@@ -88,7 +88,7 @@ void gpu_allocate(struct device *device, struct origin origin, uint64_t address,
     struct gpu *gpu = (struct gpu *)device;
     gpu->outcome->current_call = origin.call->number;
     if (host_visible)
-        ranges_merge(&gpu->host_visible, address, size);
+        ranges_add(&gpu->host_visible, (struct range){address, size, 0});
     for (uint64_t at = granule_start(gpu, address); at < address + size; at += gpu->granule) {
         uintptr_t users = (uintptr_t)map_get(&gpu->granules, at);
         if (!users && !map_granule(gpu, granule_here(gpu, at)))
@@ -102,11 +102,12 @@ void gpu_release(struct device *device, struct origin origin, uint64_t address, 
 {
     struct gpu *gpu = (struct gpu *)device;
     gpu->outcome->current_call = origin.call->number;
+    struct range *shared = size ? ranges_at(&gpu->host_visible, address) : NULL;
+    if (shared)
+        ranges_remove(&gpu->host_visible, shared);
     if (!size || !gpu_check(gpu, "wait for the device", gpu->driver.cuCtxSynchronize()))
         return;
-    struct range *shared = ranges_overlapping(&gpu->host_visible, address, size);
-    if (shared && shared->base == address && shared->size == size)
-        ranges_remove(&gpu->host_visible, shared);
+
     for (uint64_t at = granule_start(gpu, address); at < address + size; at += gpu->granule) {
         uintptr_t users = (uintptr_t)map_remove(&gpu->granules, at);
         if (users > 1)

@@ -10,7 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { THREADS = 4 };
+enum {
+    THREADS = 4
+};
 
 static cudnnTensorDescriptor_t tensor;
 static long repeats;
@@ -52,7 +54,8 @@ static int use_device(void)
 
 static int pass_bad_size(void)
 {
-    return cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, -1, 3, 8, 8) != 0;
+    return cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, -1, 3, 8, 8) !=
+           0;
 }
 
 /* cuDNN refuses the rank before it reads the arrays, so the probe must not fault on them. */
@@ -145,11 +148,9 @@ int main(int count, char **words)
         const char *name;
         int (*run)(void);
     } modes[] = {
-        {"describe", describe},     {"device", use_device},
-        {"bad", pass_bad_size},     
-        {"wild", pass_wild_arrays}, {"crash", crash_in_cudnn},
-        {"unsupported", use_unsupported}, {"sigkill", die_by_sigkill},
-        {"threads", use_threads},   {"fork", use_fork},
+        {"describe", describe},      {"device", use_device},    {"bad", pass_bad_size},
+        {"wild", pass_wild_arrays},  {"crash", crash_in_cudnn}, {"unsupported", use_unsupported},
+        {"sigkill", die_by_sigkill}, {"threads", use_threads},  {"fork", use_fork},
         {"pause", pause_between},
     };
     repeats = count > 2 ? strtol(words[2], NULL, 10) : 0;

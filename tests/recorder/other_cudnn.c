@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BAD_PARAM_BEFORE_9 = 3 };
+enum {
+    BAD_PARAM_BEFORE_9 = 3
+};
 
 static int is(const char *behaviour)
 {

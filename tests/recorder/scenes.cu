@@ -111,7 +111,7 @@ static int changed_pinned_input()
     return finish();
 }
 
-static int managed_index()
+static int managed_input()
 {
     int *managed;
     cudaMallocManaged(&managed, N * sizeof(int));
@@ -119,6 +119,13 @@ static int managed_index()
         managed[i] = i == 3 ? WILD : i;
     scatter<<<1, N>>>(data, managed);
     return finish();
+}
+
+// The device is busy, so the recorder cannot tell what the host has written.
+static int managed_index()
+{
+    count_up<<<1, N>>>(data);
+    return managed_input();
 }
 
 static void die(void *)
@@ -228,7 +235,10 @@ static int launch_checked()
     return cudaGetLastError() != cudaSuccess || finish();
 }
 
-#define SCENE(name) {#name, name}
+#define SCENE(name)                                                                                \
+    {                                                                                              \
+#name, name                                                                                \
+    }
 
 int main(int, char **words)
 {
@@ -236,12 +246,27 @@ int main(int, char **words)
         const char *name;
         int (*run)();
     } scenes[] = {
-        SCENE(healthy), SCENE(fault_among_launches), SCENE(fault_after_event),
-        SCENE(stray_read_then_fault), SCENE(copied_index), SCENE(changed_pinned_input),
-        SCENE(managed_index), SCENE(killed_in_a_call), SCENE(last_error), SCENE(capture),
-        SCENE(reset), SCENE(pitched), SCENE(texture), SCENE(long_copy), SCENE(double_free),
-        SCENE(ignored_exhaustion), SCENE(handled_exhaustion), SCENE(fault_before_cudnn_starts),
-        SCENE(entry_point), SCENE(launch_checked),
+        SCENE(healthy),
+        SCENE(fault_among_launches),
+        SCENE(fault_after_event),
+        SCENE(stray_read_then_fault),
+        SCENE(copied_index),
+        SCENE(changed_pinned_input),
+        SCENE(managed_input),
+        SCENE(managed_index),
+        SCENE(killed_in_a_call),
+        SCENE(last_error),
+        SCENE(capture),
+        SCENE(reset),
+        SCENE(pitched),
+        SCENE(texture),
+        SCENE(long_copy),
+        SCENE(double_free),
+        SCENE(ignored_exhaustion),
+        SCENE(handled_exhaustion),
+        SCENE(fault_before_cudnn_starts),
+        SCENE(entry_point),
+        SCENE(launch_checked),
     };
     if (cudaMalloc(&data, N * sizeof(int)) || cudaMalloc(&indices, N * sizeof(int)))
         return 1;
