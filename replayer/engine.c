@@ -263,22 +263,22 @@ static const struct step {
     void (*replay)(struct engine *engine, struct origin origin);
     bool queues_work;
 } steps[ACTION_COUNT] = {
-    [ACTION_UNSUPPORTED] = {unsupported},
-    [ACTION_PASSIVE] = {passive},
-    [ACTION_RESET] = {reset},
-    [ACTION_ALLOCATE] = {allocate},
-    [ACTION_MAP_HOST] = {map_host},
-    [ACTION_RELEASE] = {release},
-    [ACTION_LOCATE] = {locate},
+    [ACTION_UNSUPPORTED] = {unsupported, false},
+    [ACTION_PASSIVE] = {passive, false},
+    [ACTION_RESET] = {reset, false},
+    [ACTION_ALLOCATE] = {allocate, false},
+    [ACTION_MAP_HOST] = {map_host, false},
+    [ACTION_RELEASE] = {release, false},
+    [ACTION_LOCATE] = {locate, false},
     [ACTION_COPY] = {copy, true},
     [ACTION_FILL] = {fill, true},
     [ACTION_LAUNCH] = {launch, true},
-    [ACTION_MAKE_EVENT] = {make_event},
-    [ACTION_DROP_EVENT] = {drop_event},
+    [ACTION_MAKE_EVENT] = {make_event, false},
+    [ACTION_DROP_EVENT] = {drop_event, false},
     [ACTION_RECORD_EVENT] = {order, true},
     [ACTION_WAIT_EVENT] = {order, true},
-    [ACTION_FINISH] = {order},
-    [ACTION_LIBRARY] = {library},
+    [ACTION_FINISH] = {order, false},
+    [ACTION_LIBRARY] = {library, false},
 };
 
 static void take_call(struct engine *engine, const struct call *call)

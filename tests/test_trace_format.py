@@ -130,8 +130,8 @@ def test_meaning_does_not_depend_on_one_builds_numbering(tmp_path):
     rewrite(trace, renumber)
     rows(trace, "UPDATE functions SET id = id + 5000")
     for function, position in last.items():
-        sql = "UPDATE arguments SET function = function + 5000, position = ? - position WHERE function = ?"
-        rows(trace, sql, position, function)
+        change = "function = function + 5000, position = ? - position"
+        rows(trace, f"UPDATE arguments SET {change} WHERE function = ?", position, function)
     assert (shown(trace)["calls"], culprit("explain", trace).stdout) == before
 
 

@@ -41,7 +41,8 @@ void cupti_tap_cover_entry_point(struct capture *capture)
     }
     void **result =
         (void **)capture_passed(capture, capture->function->role_positions[ROLE_ADDRESS]);
-    *result = stub_to_hand_out(info.dli_sname, function);
+    if (result)
+        *result = stub_to_hand_out(info.dli_sname, function);
 }
 
 static void on_api_call(const struct callback_table *table, CUpti_CallbackId id,

@@ -64,38 +64,6 @@ static struct module *module_of(const struct capture *capture)
     return member ? member->module : NULL;
 }
 
-static struct module *add_module(struct held_image image)
-{
-    struct module *module = calloc(1, sizeof *module);
-    if (!module) {
-        image_release(&image);
-        return NULL;
-    }
-    *module = (struct module){.id = ++registry.last_id, .image = image};
-    if (image.bytes && !image.is_copy)
-        map_put(&registry.by_image, (uintptr_t)image.bytes, module);
-    return module;
-}
-
-void modules_on_load(struct capture *capture)
-{
-    bool is_hook = capture->function->flags & API_HOOK;
-    struct held_image image = {0};
-    /* A library's own kernels are not replayed, so only their names are wanted. */
-    if (!capture->frame->in_library)
-        image = capture_has(capture, ROLE_IMAGE)
-                    ? image_hold((const void *)capture_word(capture, ROLE_IMAGE))
-                    : image_hold_file((const char *)capture_word(capture, ROLE_NAME));
-    pthread_mutex_lock(&registry.lock);
-    struct module *module = NULL;
-    /* The runtime loads a registered image when it is first used; that is no second module. */
-    if (capture->frame->flags & CALL_INNER && image.bytes && !image.is_copy)
-        module = map_get(&registry.by_image, (uintptr_t)image.bytes);
-    add_member(module ? module : add_module(image),
-               is_hook ? capture->result : capture_word(capture, ROLE_NEW), NULL, false);
-    pthread_mutex_unlock(&registry.lock);
-}
-
 static void remove_module(struct module *module)
 {
     for (struct member *member = module->members, *next; member; member = next) {
@@ -111,6 +79,45 @@ static void remove_module(struct module *module)
         map_remove(&registry.by_image, (uintptr_t)module->image.bytes);
     image_release(&module->image);
     free(module);
+}
+
+/* Takes over the image. With `shared`, a module that is known to have that image is used. */
+static struct member *add_first_member(struct held_image image, bool shared, uint64_t handle,
+                                       const char *name)
+{
+    bool in_file = image.bytes && !image.is_copy;
+    struct module *module =
+        shared && in_file ? map_get(&registry.by_image, (uintptr_t)image.bytes) : NULL;
+    if (module)
+        return add_member(module, handle, name, true);
+    module = calloc(1, sizeof *module);
+    if (!module) {
+        image_release(&image);
+        return NULL;
+    }
+    *module = (struct module){.id = ++registry.last_id, .image = image};
+    struct member *member = add_member(module, handle, name, true);
+    if (!member)
+        remove_module(module);
+    else if (in_file)
+        map_put(&registry.by_image, (uintptr_t)image.bytes, module);
+    return member;
+}
+
+void modules_on_load(struct capture *capture)
+{
+    bool is_hook = capture->function->flags & API_HOOK;
+    struct held_image image = {0};
+    /* A library's own kernels are not replayed, so only their names are wanted. */
+    if (!capture->frame->in_library)
+        image = capture_has(capture, ROLE_IMAGE)
+                    ? image_hold((const void *)capture_word(capture, ROLE_IMAGE))
+                    : image_hold_file((const char *)capture_word(capture, ROLE_NAME));
+    pthread_mutex_lock(&registry.lock);
+    /* The runtime loads a registered image when it is first used; that is no second module. */
+    add_first_member(image, capture->frame->flags & CALL_INNER,
+                     is_hook ? capture->result : capture_word(capture, ROLE_NEW), NULL);
+    pthread_mutex_unlock(&registry.lock);
 }
 
 void modules_on_unload(struct capture *capture)
@@ -191,8 +198,7 @@ static struct member *find_in_program(uint64_t handle, const char *name)
     const struct answer *answer = channel_ask(MESSAGE_ASK_IMAGE, 0, name);
     struct held_image image =
         answer && answer->found ? image_hold_in_program(answer->address) : (struct held_image){0};
-    struct module *module = map_get(&registry.by_image, (uintptr_t)image.bytes);
-    return add_member(module ? module : add_module(image), handle, name, true);
+    return add_first_member(image, true, handle, name);
 }
 
 static void learn_layout(struct member *kernel)

@@ -141,5 +141,5 @@ void progress_on_exit(struct capture *capture)
 
 void progress_forget_after_fork(void)
 {
-    progress = (struct progress){0};
+    progress = (struct progress){.marks = NULL};
 }

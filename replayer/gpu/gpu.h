@@ -12,14 +12,33 @@
     X(cuCtxSynchronize)                                                                            \
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetName)                                                                             \
-    X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize)            \
-        X(cuFuncSetAttribute) X(cuGetErrorName) X(cuInit) X(cuLaunchKernel) X(cuMemAddressReserve) \
-            X(cuMemCreate) X(cuMemGetAllocationGranularity) X(cuMemMap) X(cuMemRelease)            \
-                X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH)               \
-                    X(cuMemcpyHtoDAsync) X(cuMemsetD16Async) X(cuMemsetD32Async)                   \
-                        X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleGetGlobal)             \
-                            X(cuModuleLoadData) X(cuStreamCreate) X(cuStreamSynchronize)           \
-                                X(cuStreamWaitEvent)
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuEventCreate)                                                                               \
+    X(cuEventRecord)                                                                               \
+    X(cuEventSynchronize)                                                                          \
+    X(cuFuncSetAttribute)                                                                          \
+    X(cuGetErrorName)                                                                              \
+    X(cuInit)                                                                                      \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemCreate)                                                                                 \
+    X(cuMemGetAllocationGranularity)                                                               \
+    X(cuMemMap)                                                                                    \
+    X(cuMemRelease)                                                                                \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemUnmap)                                                                                  \
+    X(cuMemcpyDtoDAsync)                                                                           \
+    X(cuMemcpyDtoH)                                                                                \
+    X(cuMemcpyHtoDAsync)                                                                           \
+    X(cuMemsetD16Async)                                                                            \
+    X(cuMemsetD32Async)                                                                            \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleGetGlobal)                                                                           \
+    X(cuModuleLoadData)                                                                            \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)
 
 #define DECLARE_GPU_DRIVER_FUNCTION(name) __typeof__(name) *(name);
 

@@ -158,7 +158,7 @@ struct api_function {
     uint8_t argument_count; /* the parameters, then the probe's extras */
     uint32_t flags;
     const struct api_argument *arguments;
-    const int8_t *role_positions; /* by role; -1 where there is none */
+    const int16_t *role_positions; /* by role; -1 where there is none */
 };
 
 struct api_constant {

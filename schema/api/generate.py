@@ -81,7 +81,7 @@ def emit_functions(tables: Tables, headers: Headers) -> Iterator[str]:
     yield '#pragma GCC diagnostic ignored "-Wpragmas"'
     yield '#pragma GCC diagnostic ignored "-Winitializer-overrides"'
     yield "#define NO_ROLES [0 ... ROLE_END - 1] = -1"
-    yield "static const int8_t no_roles[] = {NO_ROLES};"
+    yield "static const int16_t no_roles[] = {NO_ROLES};"
     for function in functions:
         if function.name == function.base and function.arguments:
             yield f"static const struct api_argument arguments_{function.base}[] = {{"
@@ -91,7 +91,7 @@ def emit_functions(tables: Tables, headers: Headers) -> Iterator[str]:
                 for index, argument in enumerate(function.arguments)
                 if argument.role
             )
-            yield f"}};\nstatic const int8_t roles_{function.base}[] = {{NO_ROLES{roles}}};"
+            yield f"}};\nstatic const int16_t roles_{function.base}[] = {{NO_ROLES{roles}}};"
     yield "const struct api_function api_functions[] = {"
     for function in functions:
         base = function.base
@@ -134,7 +134,8 @@ def emit_stubs(tables: Tables, headers: Headers) -> Iterator[str]:
         ids = headers.callback_ids(library)
         rows = (numbers.get(ids[each], -1) if each in ids else 0 for each in range(max(ids) + 1))
         yield f"static const int16_t {library}_rows[] = {{{', '.join(map(str, rows))}}};"
-        yield f"const struct callback_table {library}_callbacks = {{{library}_rows, {max(ids) + 1}}};"
+        table = f"{{{library}_rows, {max(ids) + 1}}}"
+        yield f"const struct callback_table {library}_callbacks = {table};"
 
 
 def emit_versions(tables: Tables, _headers: Headers) -> Iterator[str]:
