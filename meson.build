@@ -51,3 +51,10 @@ subdir('replayer')
 subdir('emulator')
 subdir('cli')
 subdir('tests/unit')
+
+test(
+  'suite', find_program('dev'),
+  args: ['test', '--as-configured'],
+  env: {'CULPRIT_BUILD': meson.project_build_root()},
+  timeout: 0,
+)

@@ -70,9 +70,12 @@ void print_paragraph(const char *lead, const char *text)
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col >= NARROWEST)
         room = (window.ws_col < WIDEST ? window.ws_col : WIDEST) - strlen(lead);
     fputs(lead, stdout);
-    for (const char *space; strlen(text) > room && (space = memrchr(text, ' ', room + 1));
-         text = space + 1) {
-        write_safely(stdout, text, (size_t)(space - text));
+    for (size_t line = 0; strlen(text) > room; text += line + 1) {
+        for (line = room; line && text[line] != ' ';)
+            line--;
+        if (!line)
+            break;
+        write_safely(stdout, text, line);
         printf("\n%*s", (int)strlen(lead), "");
     }
     write_safely(stdout, text, strlen(text));

@@ -8,7 +8,7 @@ probe = shared_module(
   dependencies: [api, cuda_headers, threads, libdl],
   link_args: [
     '-Wl,--version-script=' + api_glue['versions'].full_path(),
-    '-Wl,--entry=probe_filter_dlsym', '-Wl,-z,now', '-Wl,-z,nodelete',
+    '-Wl,--entry=probe_filter_binding', '-Wl,-z,now', '-Wl,-z,nodelete',
   ],
   link_depends: api_glue['versions'],
   install: true,

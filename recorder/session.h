@@ -24,8 +24,8 @@
 
 enum {
     SESSION_LAYOUT = 1,
-    SESSION_SLOTS = 256, /* processes that record at one time */
-    SESSION_ALIGNMENT = 64 << 10,
+    SESSION_SLOTS = 256,          /* processes that record at one time */
+    SESSION_ALIGNMENT = 64 << 10, /* of each part in the file: the largest page size */
     CALL_RING_BYTES = 4 << 20,
     BULK_RING_BYTES = 16 << 20,
 };
@@ -62,12 +62,13 @@ struct slot {
     char program[4096];
     struct ring calls, bulk;
     struct answer answer;
-    _Alignas(SESSION_ALIGNMENT) uint8_t call_bytes[CALL_RING_BYTES];
+    uint8_t call_bytes[CALL_RING_BYTES];
     uint8_t bulk_bytes[BULK_RING_BYTES];
 };
 
 struct session_header {
-    _Alignas(SESSION_ALIGNMENT) uint32_t layout;
+    uint32_t layout;
+    uint32_t slot_count;
     uint32_t exact;
     uint64_t start_ns;
     _Atomic uint32_t closed;
@@ -78,14 +79,15 @@ struct session_header {
     _Alignas(64) _Atomic uint64_t last_call, last_payload;
 };
 
-struct session {
-    struct session_header header;
-    struct slot slots[SESSION_SLOTS];
-};
+/* The file is the header and then the slots, each of which a process maps alone. */
+static inline size_t slot_offset(size_t index)
+{
+    return SESSION_ALIGNMENT +
+           index * (sizeof(struct slot) / SESSION_ALIGNMENT + 1) * SESSION_ALIGNMENT;
+}
 
 _Static_assert(ATOMIC_LONG_LOCK_FREE == 2, "the atomics must work between processes");
-_Static_assert(sizeof(struct session_header) == SESSION_ALIGNMENT, "it is mapped alone");
-_Static_assert(sizeof(struct slot) % SESSION_ALIGNMENT == 0, "each slot is mapped alone");
+_Static_assert(sizeof(struct session_header) <= SESSION_ALIGNMENT, "the slots follow it");
 _Static_assert(sizeof(struct ring) == 128, "the head and the tail have a cache line each");
 
 static inline uint64_t monotonic_ns(void)

@@ -9,6 +9,15 @@
 #include "schema/failure.h"
 #include "schema/streams.h"
 
+/*
+ * A module has its own variables on each card, and fresh ones after a reset. So what devices get as
+ * a module is one such instance: the recorded id, with the card and the resets above it.
+ */
+static inline uint64_t recorded_module(uint64_t instance)
+{
+    return instance & UINT32_MAX;
+}
+
 /* A module's variable whose address the job asked for. */
 struct located_variable {
     uint64_t module, address, size;
@@ -92,6 +101,7 @@ struct device_operations {
     void (*launch)(struct device *device, struct origin origin, const struct launch *launch);
     void (*order)(struct device *device, struct origin origin, enum ordering ordering,
                   uint64_t event);
+    void (*set_limit)(struct device *device, struct origin origin, uint64_t limit, uint64_t value);
     void (*library)(struct device *device, struct origin origin);
     void (*restore)(struct device *device, const struct snapshot *snapshot);
     /* The host may have written to pinned and managed memory since the last such notice. */

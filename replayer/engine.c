@@ -2,10 +2,20 @@
 
 #include "replayer/wording.h"
 
+enum {
+    MAX_CARDS = 256
+};
+
+/* What a call's meaning depends on. */
+struct setting {
+    struct streams streams;
+    uint32_t resets[MAX_CARDS];
+};
+
 struct engine {
     struct replay *replay;
     struct device *device;
-    struct streams streams;
+    struct setting setting;
     ranges live;       /* allocations; the word is the card */
     ranges variables;  /* those whose address the job has */
     struct map events; /* the live ones */
@@ -22,6 +32,27 @@ static bool is_replayed(const struct call *call)
     return !(call->flags & (CALL_INNER | CALL_DELEGATED));
 }
 
+/* One of a card's several contexts takes only its own objects with it, and which is not known. */
+static bool resets_card(const struct call *call)
+{
+    return call->row->action == ACTION_RESET && is_replayed(call) && call_succeeded(call) &&
+           !call_value(call, ROLE_CONTEXT)->present;
+}
+
+static void follow_setting(struct setting *setting, const struct call *call)
+{
+    streams_follow(&setting->streams, call);
+    if (resets_card(call))
+        setting->resets[streams_device_of_call(&setting->streams, call) % MAX_CARDS]++;
+}
+
+static uint64_t module_instance(struct setting *setting, const struct call *call)
+{
+    uint64_t card = streams_device_of_call(&setting->streams, call) % MAX_CARDS;
+    return recorded_module(call_word(call, ROLE_MODULE_ID)) | card << 32 |
+           (uint64_t)setting->resets[card] << 40;
+}
+
 static bool locates_variable(const struct call *call)
 {
     return call->row->action == ACTION_LOCATE && is_replayed(call) && call_succeeded(call) &&
@@ -30,11 +61,11 @@ static bool locates_variable(const struct call *call)
 }
 
 static const struct located_variable *variable_at(const struct replay *replay,
-                                                  const struct call *call)
+                                                  struct setting *setting, const struct call *call)
 {
     ARRAY_EACH(variable, &replay->variables) {
         if (variable->address == call_word(call, ROLE_ADDRESS) &&
-            variable->module == call_word(call, ROLE_MODULE_ID))
+            variable->module == module_instance(setting, call))
             return variable;
     }
     return NULL;
@@ -45,20 +76,23 @@ void replay_prepare(struct replay *replay, const struct trace *trace,
 {
     *replay = (struct replay){.trace = trace, .process = process, .report = report};
     failure_find(trace, process, &replay->failure);
+    struct setting setting = {0};
     struct call call;
     ARRAY_EACH(event, &process->events) {
         if (event->type != RECORD_EXIT || !call_decode(trace, process, event->call, &call))
             continue;
+        follow_setting(&setting, &call);
         uint64_t address = call_word(&call, ROLE_ADDRESS);
         uint64_t size = call_word(&call, ROLE_BYTES);
         if (call.row->action == ACTION_ALLOCATE && is_replayed(&call) && call_succeeded(&call) &&
             range_is_plausible(address, size))
             ranges_merge(&replay->footprint, address, size);
-        if (locates_variable(&call) && !variable_at(replay, &call))
+        if (locates_variable(&call) && !variable_at(replay, &setting, &call))
             ARRAY_PUSH(&replay->variables,
-                       (struct located_variable){call_word(&call, ROLE_MODULE_ID), address, size,
+                       (struct located_variable){module_instance(&setting, &call), address, size,
                                                  call_text(&call, ROLE_NAME)});
     }
+    streams_free(&setting.streams);
 }
 
 void replay_free(struct replay *replay)
@@ -97,8 +131,9 @@ static void allocate(struct engine *engine, struct origin origin)
     }
     for (struct range *old; (old = ranges_overlapping(&engine->live, address, size));)
         release_range(engine, origin, old);
-    ranges_add(&engine->live,
-               (struct range){address, size, streams_device_of_call(&engine->streams, call)});
+    ranges_add(
+        &engine->live,
+        (struct range){address, size, streams_device_of_call(&engine->setting.streams, call)});
     OPERATE(engine, allocate, engine->device, origin, address, size,
             call->row->flags & (API_PINNED | API_MANAGED));
 }
@@ -121,12 +156,8 @@ static void release(struct engine *engine, struct origin origin)
 
 static void reset(struct engine *engine, struct origin origin)
 {
-    uint64_t card = streams_device_of_call(&engine->streams, origin.call);
-    /* One of a card's several contexts takes only its own memory with it, and which is not known.
-     */
-    if (call_value(origin.call, ROLE_CONTEXT)->present)
-        return;
-    for (size_t i = engine->live.count; call_succeeded(origin.call) && i--;) {
+    uint64_t card = streams_device_of_call(&engine->setting.streams, origin.call);
+    for (size_t i = engine->live.count; resets_card(origin.call) && i--;) {
         if (engine->live.items[i].word == card)
             release_range(engine, origin, &engine->live.items[i]);
     }
@@ -134,7 +165,8 @@ static void reset(struct engine *engine, struct origin origin)
 
 static void locate(struct engine *engine, struct origin origin)
 {
-    const struct located_variable *variable = variable_at(engine->replay, origin.call);
+    const struct located_variable *variable =
+        variable_at(engine->replay, &engine->setting, origin.call);
     if (!variable)
         return;
     /* The size is an optional result; a copy may then start anywhere after the first byte. */
@@ -143,12 +175,12 @@ static void locate(struct engine *engine, struct origin origin)
     OPERATE(engine, locate, engine->device, origin, variable);
 }
 
-static struct place place_of(const struct engine *engine, const struct call *call,
-                             enum api_role role, const char *variable)
+static struct place place_of(struct engine *engine, const struct call *call, enum api_role role,
+                             const char *variable)
 {
     if (call->row->role_positions[role] < 0)
-        return (struct place){true, call_word(call, ROLE_OFFSET), call_word(call, ROLE_MODULE_ID),
-                              variable};
+        return (struct place){true, call_word(call, ROLE_OFFSET),
+                              module_instance(&engine->setting, call), variable};
     uint64_t address = call_word(call, role);
     return (struct place){ranges_at(&engine->live, address) ||
                               ranges_at(&engine->variables, address) ||
@@ -190,7 +222,7 @@ static void launch(struct engine *engine, struct origin origin)
     const struct value *parameters = call_value(call, ROLE_PACKED);
     char *kernel = call_text(call, ROLE_NAME);
     struct launch launch = {
-        .module = call_word(call, ROLE_MODULE_ID),
+        .module = module_instance(&engine->setting, call),
         .kernel = kernel,
         .shared_bytes = (uint32_t)call_word(call, ROLE_SHARED),
         .parameters = parameters->bytes,
@@ -198,7 +230,7 @@ static void launch(struct engine *engine, struct origin origin)
     };
     value_items(call_value(call, ROLE_GRID), launch.grid, 3);
     value_items(call_value(call, ROLE_BLOCK), launch.block, 3);
-    if (kernel && launch.module && parameters->bytes) {
+    if (kernel && recorded_module(launch.module) && parameters->bytes) {
         OPERATE(engine, launch, engine->device, origin, &launch);
     } else {
         char *reason = must_format("the code or the arguments of kernel %s are not in the trace",
@@ -242,6 +274,12 @@ static void order(struct engine *engine, struct origin origin)
         OPERATE(engine, order, engine->device, origin, ordering, event->word);
 }
 
+static void set_limit(struct engine *engine, struct origin origin)
+{
+    OPERATE(engine, set_limit, engine->device, origin, call_word(origin.call, ROLE_FLAGS),
+            call_word(origin.call, ROLE_VALUE));
+}
+
 static void library(struct engine *engine, struct origin origin)
 {
     OPERATE(engine, library, engine->device, origin);
@@ -265,6 +303,7 @@ static const struct step {
 } steps[ACTION_COUNT] = {
     [ACTION_UNSUPPORTED] = {unsupported, false},
     [ACTION_PASSIVE] = {passive, false},
+    [ACTION_SET_LIMIT] = {set_limit, false},
     [ACTION_RESET] = {reset, false},
     [ACTION_ALLOCATE] = {allocate, false},
     [ACTION_MAP_HOST] = {map_host, false},
@@ -284,7 +323,7 @@ static const struct step {
 static void take_call(struct engine *engine, const struct call *call)
 {
     const struct step *step = &steps[call->row->action];
-    streams_follow(&engine->streams, call);
+    follow_setting(&engine->setting, call);
     if (call->flags & CALL_DELEGATED && !call_has_stand_in(call))
         cannot_replay(engine, call, "the kernel or variable that it names is not known");
     if (!is_replayed(call))
@@ -292,12 +331,12 @@ static void take_call(struct engine *engine, const struct call *call)
     engine->replay->report->calls_replayed++;
     if (!step->replay)
         return;
-    struct origin origin = {call, streams_of_call(&engine->streams, call)};
+    struct origin origin = {call, streams_of_call(&engine->setting.streams, call)};
     bool queues_work = step->queues_work || call->row->flags & API_WORK;
     if (queues_work && call->flags & CALL_CAPTURING)
         cannot_replay(engine, call, "it was made during a stream capture, which is not replayed");
     else if (!origin.stream && (queues_work || call->row->action == ACTION_FINISH))
-        cannot_replay(engine, call, "no recorded call made its stream");
+        cannot_replay(engine, call, "its stream was destroyed, or no recorded call made it");
     else
         step->replay(engine, origin);
 }
@@ -312,13 +351,15 @@ static void take_event(struct engine *engine, uint32_t position)
     if (event->type == RECORD_ENTER || event->type == RECORD_EXIT) {
         call_decode(replay->trace, replay->process, event->call, &call);
         call_take_identity(&call);
-        bool runs_kernels = call.row->action == ACTION_LAUNCH || call.row->flags & API_WORK;
+        bool is_suspect = failure_suspects(&replay->failure, call.number);
+        /* One that reported its own fault did run. */
+        if (is_suspect)
+            call.status = 0;
         /* At the entry, since a snapshot of that memory may come before the exit. */
-        if (event->type == RECORD_ENTER && runs_kernels && is_replayed(&call))
+        if (event->type == RECORD_ENTER && api_runs_kernels(call.row) && is_replayed(&call))
             OPERATE(engine, host_wrote, engine->device);
         if (takes_effect_at(&call, event) &&
-            (before_failure || failure_suspects(&replay->failure, call.number)) &&
-            call.number != replay->failure.noticed_by)
+            (is_suspect || (before_failure && call.number != replay->failure.noticed_by)))
             take_call(engine, &call);
     } else if (event->type == RECORD_MEMORY && before_failure) {
         take_number(&body);
@@ -346,7 +387,7 @@ bool replay_run(struct replay *replay, struct device *device)
          i++)
         take_event(&engine, i);
     OPERATE(&engine, end, device);
-    streams_free(&engine.streams);
+    streams_free(&engine.setting.streams);
     map_free(&engine.events, NULL);
     ARRAY_FREE(&engine.live);
     ARRAY_FREE(&engine.variables);

@@ -45,7 +45,8 @@ struct finding {
     char *summary, *fix;
     texts evidence;
     ARRAY(struct figure) figures;
-    uint64_t repeats; /* later calls with the same fault at the same place */
+    uint64_t repeats;  /* later calls with the same fault at the same place */
+    bool through_null; /* a kernel's access, by a null pointer */
     uint64_t noticed_by;
     char *noticing_function;
 };

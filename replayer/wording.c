@@ -8,6 +8,7 @@ enum {
     /* The demangler refuses longer names anyway, and back-references can double with each one. */
     MAX_MANGLED_BYTES = 1024,
     MAX_SUBSTITUTIONS = 64,
+    MAX_SHORT_NAME_BYTES = 80,
 };
 
 typedef char *(*demangler)(const char *name, char *buffer, size_t *size, int *status);
@@ -61,6 +62,9 @@ struct phrase kernel_phrase(const struct call *call)
         }
     }
     kernel[end] = '\0';
+    char *arguments = strchr(kernel, '<');
+    if (arguments && end > MAX_SHORT_NAME_BYTES && strlen(arguments) >= sizeof "<...>")
+        memcpy(arguments, "<...>", sizeof "<...>");
     snprintf(phrase.text, sizeof phrase.text - 64, "%s",
              kernel + (strncmp(kernel, "void ", 5) == 0 ? 5 : 0));
     free(kernel);

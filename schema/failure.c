@@ -222,8 +222,15 @@ void failure_find(const struct trace *trace, const struct trace_process *process
     if (!failure->device_error)
         return;
 
-    struct scan scan = {0};
     struct call call;
+    /* Under CUDA_LAUNCH_BLOCKING, a launch reports its own fault. */
+    if (trace_fact(process, "launch_blocking") &&
+        call_find(trace, process, failure->noticed_by, &call) && api_runs_kernels(call.row)) {
+        ARRAY_PUSH(&failure->suspects, call.number);
+        return;
+    }
+
+    struct scan scan = {0};
     for (uint32_t i = 0; i < process->events.count; i++) {
         const struct trace_event *event = &process->events.items[i];
         struct cursor body = event_body(event);

@@ -68,9 +68,8 @@ static const struct stream *default_stream(struct streams *streams, const struct
 
 const struct stream *streams_of_call(struct streams *streams, const struct call *call)
 {
-    uint64_t handle = call_word(call, ROLE_STREAM) | call_word(call, ROLE_GONE);
-    if (call->row->action == ACTION_MAKE_STREAM)
-        handle = call_word(call, ROLE_NEW);
+    uint64_t handle = call_word(call, ROLE_STREAM);
+
     if (call->row->flags & API_WORK) {
         const uint64_t *bound = map_get(&streams->library_streams, call_word(call, ROLE_HANDLE));
         handle = bound ? *bound : 0;
@@ -123,6 +122,9 @@ void streams_follow(struct streams *streams, const struct call *call)
                            streams_device_of_call(streams, call)));
         break;
     }
+    case ACTION_DROP_STREAM:
+        map_remove(&streams->by_handle, call_word(call, ROLE_GONE));
+        break;
     case ACTION_LIBRARY:
         if (call->row->flags & API_BINDS_STREAM)
             put_word(&streams->library_streams, call_word(call, ROLE_HANDLE),

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import CULPRIT, culprit, record, report
+from harness import CULPRIT, culprit, record, report, run
 from tests.recorder import record_scene, rows, shown
 
 READERS = ["show", "explain", "replay"]
@@ -63,6 +63,13 @@ def test_the_job_inherits_no_file_and_no_signal_setting(tmp_path):
     script = ["sh", "-c", "ls /proc/$$/fd; exec grep -E 'Sig(Blk|Ign)' /proc/self/status"]
     plain = subprocess.run(script, capture_output=True, text=True, check=True)
     assert record(script, tmp_path / "t", device=None).stdout == plain.stdout
+
+
+@pytest.mark.parametrize(("blocks", "code"), [(100, 2), (200_000, 0)])
+def test_a_file_size_limit_is_met_or_named(blocks, code, tmp_path):
+    done = run("sh", "-c", f'ulimit -f {blocks}; exec "$0" record -- true', CULPRIT, cwd=tmp_path)
+    assert (done.returncode, "ulimit -f" in done.stderr) == (code, bool(code))
+    assert (tmp_path / "job.culprit").exists() == (not code)
 
 
 def test_a_failed_run_never_destroys_a_trace(trace):

@@ -42,6 +42,10 @@ def test_the_demo_names_every_link_from_the_upload_to_cudnn(tmp_path):
         ("ignored_exhaustion", "cpu", ["out-of-memory", "out-of-bounds-write"], "1.0 TiB"),
         ("stray_read_then_fault", "cpu", ["out-of-bounds-write", "out-of-bounds-read"], "noticed"),
         ("fault_before_cudnn_starts", "cpu", ["out-of-bounds-write"], "NOT_INITIALIZED"),
+        ("fatal_exhaustion", "cpu", ["out-of-memory"], "1.0 TiB"),
+        ("exhaustion_then_null", "cpu", ["out-of-memory", "out-of-bounds-write"], "1.0 TiB"),
+        ("variable_kept", "cpu", ["out-of-bounds-write"], "variable cursor"),
+        ("pitched_then_fault", "cpu:rtx5090,taps=cupti", ["out-of-bounds-write"], "store_at"),
         ("copied_index", "cpu", ["out-of-bounds-write"], "Before that, it was uploaded"),
         ("healthy", "cpu:t4,count=0", ["no-device"], "no GPU"),
         ("healthy", "cpu:t4,driver=440.33", ["driver-too-old"], "CUDA 10.2"),
@@ -55,12 +59,38 @@ def test_the_root_cause_comes_first(scene, device, kinds, words, tmp_path):
     )
 
 
-def test_an_error_that_the_job_handled_is_no_finding(tmp_path):
-    code, verdict = explained(tmp_path, "handled_exhaustion")
+@pytest.mark.parametrize("taps", ["both", "cupti"])
+def test_a_blocking_launch_that_reports_its_own_fault_is_replayed(taps, tmp_path):
+    env = {"CUDA_LAUNCH_BLOCKING": "1"}
+    _, trace = record_scene(tmp_path, "fault_among_launches", flags=["--taps", taps], env=env)
+    guilty = calls(trace, "cudaLaunchKernel")[2]
+    assert guilty["status"] == "cudaErrorIllegalAddress"
+    for words in (["explain"], ["replay", *ON_EMULATED_GPU]):
+        finding = report(*words, trace)[1]["findings"][0]
+        assert (finding["call"], finding["certainty"]) == (guilty["call"], "proven")
+        assert "noticed_by" not in finding
+
+
+def test_a_variable_starts_afresh_on_each_card_and_after_a_reset(tmp_path):
+    _, trace = record_scene(tmp_path, "variable_per_card_and_reset", "cpu:t4,count=2", ["--exact"])
+    assert report("explain", trace)[0] == 0
+    assert report("replay", trace, *ON_EMULATED_GPU)[1]["snapshot_bytes_differing"] == 0
+
+
+def test_the_gpu_device_sets_the_jobs_limits(tmp_path):
+    _, trace = record_scene(tmp_path, "raised_limit")
+    record([CULPRIT, "replay", trace], tmp_path / "outer")
+    (call,) = calls(tmp_path / "outer", "cuCtxSetLimit")
+    assert call["args"] == {"limit": "CU_LIMIT_STACK_SIZE", "value": 8192}
+
+
+@pytest.mark.parametrize("scene", ["handled_exhaustion", "fallback_to_host"])
+def test_an_error_that_the_job_handled_is_no_finding(scene, tmp_path):
+    code, verdict = explained(tmp_path, scene)
     assert (code, "cudaErrorMemoryAllocation" in verdict["notes"][0]) == (0, True)
 
 
-@pytest.mark.parametrize(("scene", "words"), [("pitched", "cudaMallocPitch"), ("texture", "tex.")])
+@pytest.mark.parametrize(("scene", "words"), [("pitched", "cudaMallocPitch"), ("texture", "tex."), ("offset_pointer", "on purpose")])
 def test_what_cannot_be_checked_is_named_and_nobody_is_accused(scene, words, tmp_path):
     code, verdict = explained(tmp_path, scene)
     assert (code, verdict["findings"], words in verdict["unchecked"][0]) == (125, [], True)

@@ -76,10 +76,12 @@ def test_a_static_runtime_that_finds_no_driver(tmp_path):
     assert report("explain", trace)[1]["findings"][0]["kind"] == "no-driver"
 
 
-@pytest.mark.parametrize("way", ["dlsym", "dlvsym", "plugin"])
-def test_a_call_is_recorded_once_however_it_was_found(way, tmp_path):
+@pytest.mark.parametrize("way", ["dlsym", "dlvsym", "plugin", "deepbind"])
+def test_a_call_is_recorded_once_however_it_was_found(way, tmp_path, sanitized):
+    if sanitized and way == "deepbind":
+        pytest.skip("AddressSanitizer refuses RTLD_DEEPBIND")
     plugin = compile_c(HERE / "loading.c", "-DPLUGIN", "-shared", "-fPIC", "-lcudnn")
-    library = plugin if way == "plugin" else REAL_CUDNN
+    library = REAL_CUDNN if way.startswith("dl") else plugin
     done, trace = record_real(tmp_path, compile_c(HERE / "loading.c"), way, library)
     assert done.returncode == 0
     assert [call["function"] for call in shown(trace)["calls"]] == ["cudnnCreateTensorDescriptor"]

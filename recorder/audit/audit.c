@@ -1,7 +1,8 @@
 /*
- * The loader's audit library. It notes which libraries a CUDA process loads or looks for, and
- * gives the probe each CUDA function that the job finds with dlsym. Since dlopen and dlsym are not
- * wrapped, they still see their true caller, with its RUNPATH and its scope.
+ * The loader's audit library. It notes which libraries a CUDA process loads or looks for, and gives
+ * the probe each CUDA function that the job reaches past it: with dlsym, or from a plug-in loaded
+ * with RTLD_DEEPBIND. Since dlopen and dlsym are not wrapped, they still see their true caller,
+ * with its RUNPATH and its scope.
  */
 #include <link.h>
 #include <stdio.h>
@@ -17,7 +18,7 @@ static char log_reference[192];
 static struct link_map *program;
 static pid_t listed_pid; /* the process whose libraries have been listed */
 static bool started;
-static void *(*filter_dlsym)(const char *symbol, void *address);
+static void *(*filter)(const char *symbol, void *address);
 
 static bool is_one_of(const char *path, const char *const *prefixes)
 {
@@ -28,15 +29,17 @@ static bool is_one_of(const char *path, const char *const *prefixes)
     return false;
 }
 
-static const char *const tapped[] = {"libcuda.so", "libcudart", "libcudnn.so", "libcudnn-", NULL};
+static const char *const tapped[] = {"libcuda.so", "libcudart", "libcudnn", NULL};
 static const char *const nvidias[] = {"libcuda.so", "libcudart",  "libcudnn", "libcupti",
                                       "libnvidia-", "libnvperf_", NULL};
 
 /* One write for each entry, so that those of different processes do not mix. */
 static void log_entry(char kind, const char *path)
 {
-    char entry[PATH_MAX + 32];
-    char folder[PATH_MAX] = "";
+    /* Not on the thread's stack, which may be small. The loader's lock is held. */
+    static char entry[PATH_MAX + 32];
+    static char folder[PATH_MAX];
+    folder[0] = '\0';
     if (kind == 'L' && path[0] != '/' && strchr(path, '/') && !getcwd(folder, sizeof folder))
         folder[0] = '\0';
     int length = snprintf(entry, sizeof entry, "%c %d %s%s%s", kind, (int)getpid(), folder,
@@ -85,7 +88,6 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     return (char *)name;
 }
 
-/* With LA_FLG_BINDTO alone, the loader reports dlsym and leaves ordinary binding as it is. */
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
 {
     (void)cookie;
@@ -95,22 +97,26 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
         program = map;
     else if (!started)
         static_tls_make_room(map);
-    if (strcmp(basename(map->l_name), "libculprit-probe.so") == 0 && !filter_dlsym)
-        filter_dlsym = (void *)(map->l_addr + ((const ElfW(Ehdr) *)map->l_addr)->e_entry);
+    if (strcmp(basename(map->l_name), "libculprit-probe.so") == 0 && !filter)
+        filter = (void *)(map->l_addr + ((const ElfW(Ehdr) *)map->l_addr)->e_entry);
     note('L', map->l_name);
-    return is_one_of(map->l_name, tapped) ? LA_FLG_BINDTO : 0;
+    /* NVIDIA's libraries find each other too; those hops are not the job's calls. */
+    if (is_one_of(map->l_name, nvidias))
+        return is_one_of(map->l_name, tapped) ? LA_FLG_BINDTO : 0;
+    return LA_FLG_BINDFROM;
 }
 
 EXPORTED uintptr_t la_symbind64(Elf64_Sym *sym, unsigned ndx, uintptr_t *refcook,
                                 uintptr_t *defcook, unsigned *flags, const char *symname)
 {
     (void)ndx;
-    (void)defcook;
     const struct link_map *caller = (const struct link_map *)*refcook;
-    /* NVIDIA's libraries find each other this way; those hops are not the job's calls. */
-    if (!(*flags & LA_SYMB_DLSYM) || !filter_dlsym || is_one_of(caller->l_name, nvidias))
+    const struct link_map *library = (const struct link_map *)*defcook;
+    /* While the program is being linked, the probe cannot be called yet. */
+    bool is_ready = filter && (started || *flags & LA_SYMB_DLSYM);
+    if (!is_ready || !is_one_of(library->l_name, tapped) || is_one_of(caller->l_name, nvidias))
         return sym->st_value;
-    return (uintptr_t)filter_dlsym(symname, (void *)sym->st_value);
+    return (uintptr_t)filter(symname, (void *)sym->st_value);
 }
 
 // NOLINTEND(readability-non-const-parameter)

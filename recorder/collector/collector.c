@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -35,7 +36,8 @@ struct reply {
 
 struct collection {
     int session_file, socket;
-    struct session *session;
+    struct session_header *header; /* the start of the whole mapped file */
+    size_t slot_count;
     struct writer *writer;
     struct loads loads;
     struct source *sources[SESSION_SLOTS];
@@ -75,34 +77,39 @@ static void retire(struct collection *collection, size_t index)
     collection->sources[index] = NULL;
 }
 
+static struct slot *slot_at(const struct collection *collection, size_t index)
+{
+    return (struct slot *)((char *)collection->header + slot_offset(index));
+}
+
 static void free_slot(struct collection *collection, size_t index)
 {
-    struct slot *slot = &collection->session->slots[index];
+    struct slot *slot = slot_at(collection, index);
     if (madvise(slot, sizeof *slot, MADV_REMOVE) != 0)
         memset(slot, 0, offsetof(struct slot, call_bytes));
-    collection->session->header.owners[index] = 0;
+    collection->header->owners[index] = 0;
 }
 
 static bool drain_all(struct collection *collection)
 {
-    struct session *session = collection->session;
+    struct session_header *header = collection->header;
     bool any = false;
-    for (size_t i = 0; i < SESSION_SLOTS; i++) {
-        pid_t owner = session->header.owners[i];
-        if (owner && !collection->sources[i] && session->slots[i].ready)
-            collection->sources[i] = source_open(&session->header, &session->slots[i], owner,
+    for (size_t i = 0; i < collection->slot_count; i++) {
+        pid_t owner = header->owners[i];
+        if (owner && !collection->sources[i] && slot_at(collection, i)->ready)
+            collection->sources[i] = source_open(header, slot_at(collection, i), owner,
                                                  ++collection->processes, collection->writer);
         if (collection->sources[i])
             any |= source_drain(collection->sources[i]);
     }
-    session->header.heartbeat++;
+    header->heartbeat++;
     return any;
 }
 
 static void retire_ended(struct collection *collection)
 {
-    for (size_t i = 0; i < SESSION_SLOTS; i++) {
-        pid_t owner = collection->session->header.owners[i];
+    for (size_t i = 0; i < collection->slot_count; i++) {
+        pid_t owner = collection->header->owners[i];
         if (!owner || is_running(owner))
             continue;
         drain_all(collection);
@@ -113,7 +120,7 @@ static void retire_ended(struct collection *collection)
 
 static bool commit(struct collection *collection)
 {
-    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+    for (size_t i = 0; i < collection->slot_count; i++) {
         if (collection->sources[i])
             source_flush(collection->sources[i]);
     }
@@ -137,7 +144,7 @@ static void note_ending(struct collection *collection)
 {
     struct writer *writer = collection->writer;
     int64_t still_running = 0;
-    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+    for (size_t i = 0; i < collection->slot_count; i++) {
         still_running += collection->sources[i] != NULL;
         retire(collection, i);
     }
@@ -148,9 +155,8 @@ static void note_ending(struct collection *collection)
         writer_set_number(writer, "exit_code", WEXITSTATUS(status));
     if (still_running)
         writer_set_number(writer, "processes_still_running", still_running);
-    if (collection->session->header.turned_away)
-        writer_set_number(writer, "processes_not_recorded",
-                          collection->session->header.turned_away);
+    if (collection->header->turned_away)
+        writer_set_number(writer, "processes_not_recorded", collection->header->turned_away);
 }
 
 static bool commit_patiently(struct collection *collection)
@@ -164,7 +170,7 @@ static bool commit_patiently(struct collection *collection)
 
 static bool collect(struct collection *collection, const char *path)
 {
-    struct session_header *header = &collection->session->header;
+    struct session_header *header = collection->header;
     uint64_t committed_ns = monotonic_ns();
     while (!job_has_ended(collection) && !writer_has_failed(collection->writer)) {
         uint32_t doorbell = header->doorbell;
@@ -212,7 +218,8 @@ static void note_start(struct writer *writer, const struct collector_options *op
 /* Takes no signal that is meant for the job, and holds none of its pipes open. */
 static void stand_apart(void)
 {
-    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2};
+    static const int ignored[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                                  SIGPIPE, SIGUSR1, SIGUSR2, SIGXFSZ};
     setsid();
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
@@ -226,15 +233,16 @@ static _Noreturn void run_collector(struct collection *collection,
 {
     struct reply *reply = &collection->reply;
     stand_apart();
-    collection->session = mmap(NULL, sizeof *collection->session, PROT_READ | PROT_WRITE,
-                               MAP_SHARED | MAP_NORESERVE, collection->session_file, 0);
-    if (collection->session == MAP_FAILED)
+    collection->header = mmap(NULL, slot_offset(collection->slot_count), PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_NORESERVE, collection->session_file, 0);
+    if (collection->header == MAP_FAILED)
         fail(&reply->error, "cannot map its shared memory: %s", strerror(errno));
     else
         collection->writer = writer_create(options->path, &reply->error);
     if (collection->writer) {
-        struct session_header *header = &collection->session->header;
+        struct session_header *header = collection->header;
         header->layout = SESSION_LAYOUT;
+        header->slot_count = (uint32_t)collection->slot_count;
         header->exact = options->exact;
         header->start_ns = monotonic_ns();
         note_start(collection->writer, options);
@@ -269,19 +277,36 @@ static int above_standard_files(int file)
     return moved;
 }
 
+/* The shared file counts against `ulimit -f`, though little of it is ever touched. */
+static size_t count_slots(void)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    size_t count = SESSION_SLOTS;
+    while (count && slot_offset(count) > limit.rlim_cur)
+        count--;
+    return count;
+}
+
 bool collector_start(struct collector *collector, const struct collector_options *options,
                      struct error *error)
 {
+    size_t slot_count = count_slots();
+    if (!slot_count)
+        return fail(error,
+                    "the file size limit (ulimit -f) is below the %zu MiB that recording needs",
+                    (slot_offset(1) >> 20) + 1);
     char name[64];
     int ends[2] = {-1, -1};
     snprintf(name, sizeof name, "culprit-%d-%llx", (int)getpid(),
              (unsigned long long)monotonic_ns());
     struct collection collection = {
+        .slot_count = slot_count,
         .session_file = above_standard_files(memfd_create(name, MFD_CLOEXEC)),
         .loads.file = above_standard_files(memfd_create(name, MFD_CLOEXEC)),
     };
     bool ok = collection.session_file >= 0 && collection.loads.file >= 0 &&
-              ftruncate(collection.session_file, sizeof(struct session)) == 0 &&
+              ftruncate(collection.session_file, (off_t)slot_offset(slot_count)) == 0 &&
               socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
     collector->socket = above_standard_files(ends[0]);
     collection.socket = above_standard_files(ends[1]);

@@ -50,11 +50,10 @@ static void *map_part(int file, size_t offset, size_t size)
 
 static struct slot *claim_slot(int file)
 {
-    for (size_t i = 0; i < SESSION_SLOTS; i++) {
+    for (size_t i = 0; i < channel.header->slot_count && i < SESSION_SLOTS; i++) {
         int32_t free_mark = 0;
         if (atomic_compare_exchange_strong(&channel.header->owners[i], &free_mark, getpid()))
-            return map_part(file, offsetof(struct session, slots) + i * sizeof(struct slot),
-                            sizeof(struct slot));
+            return map_part(file, slot_offset(i), sizeof(struct slot));
     }
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "recorder/probe/facts.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "recorder/probe/channel.h"
 #include "recorder/probe/driver.h"
@@ -65,6 +66,9 @@ static void note_driver(void *unused)
         return;
     for (int i = 0; i < number; i++)
         note_device(i);
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    if (blocking && strtol(blocking, NULL, 10))
+        channel_send_number("launch_blocking", 1);
 }
 
 static void note_free_memory(void)

@@ -143,7 +143,7 @@ void *stub_to_hand_out(const char *symbol, void *address)
     return address;
 }
 
-void *probe_filter_dlsym(const char *symbol, void *address)
+void *probe_filter_binding(const char *symbol, void *address)
 {
     return guard_is_held() ? address : stub_to_hand_out(symbol, address);
 }

@@ -5,10 +5,10 @@
 void *stub_to_hand_out(const char *symbol, void *address);
 
 /*
- * The same for a result of dlsym, unless the probe itself is looking. This is the probe's ELF
- * entry point, which is how the audit library finds it.
+ * The same for a symbol that the loader has found, unless the probe itself is looking. This is the
+ * probe's ELF entry point, which is how the audit library finds it.
  */
-void *probe_filter_dlsym(const char *symbol, void *address);
+void *probe_filter_binding(const char *symbol, void *address);
 
 /* Another function of the library that holds `neighbour`, or NULL. */
 void *find_beside(void *neighbour, const char *symbol);

@@ -109,7 +109,7 @@ void progress_on_enter(struct capture *capture)
         return;
     if (function->action == ACTION_BEGIN_CAPTURE)
         progress.captures++;
-    else if (runs_kernels(function) || function->action == ACTION_HOST_FUNCTION ||
+    else if (api_runs_kernels(function) || function->action == ACTION_HOST_FUNCTION ||
              function->action == ACTION_UNSUPPORTED ||
              (function->action == ACTION_COPY && function->flags & API_ASYNC &&
               allocations_at(capture_word(capture, ROLE_TO)).kind >= REGION_PINNED))
@@ -132,7 +132,7 @@ void progress_on_exit(struct capture *capture)
         look_for_fault(capture);
     else if (action == ACTION_ALLOCATE && interposed)
         register_marks();
-    else if (runs_kernels(capture->function) && interposed && capture->frame->number)
+    else if (api_runs_kernels(capture->function) && interposed && capture->frame->number)
         mark_stream(capture);
     else if (action == ACTION_FINISH && !capture_has(capture, ROLE_STREAM) &&
              !capture_has(capture, ROLE_EVENT))

@@ -9,12 +9,6 @@
 void progress_on_enter(struct capture *capture);
 void progress_on_exit(struct capture *capture);
 
-/* Whether a call gives the device something to run. */
-static inline bool runs_kernels(const struct api_function *function)
-{
-    return function->action == ACTION_LAUNCH || function->flags & API_WORK;
-}
-
 bool progress_is_capturing(void);
 
 /* Whether the probe may queue work of its own on a stream. Not for use inside a callback. */

@@ -29,7 +29,7 @@ static struct snapshots {
 
 static bool may_write(const struct api_function *function)
 {
-    return runs_kernels(function) || function->action == ACTION_COPY ||
+    return api_runs_kernels(function) || function->action == ACTION_COPY ||
            function->action == ACTION_FILL || function->action == ACTION_RELEASE ||
            function->action == ACTION_UNSUPPORTED || function->action == ACTION_BEGIN_CAPTURE;
 }
@@ -141,7 +141,7 @@ void snapshots_on_enter(struct capture *capture)
     snapshots.begun++;
     struct region region = {0};
     bool any_input = false;
-    while (runs_kernels(capture->function) && !any_input &&
+    while (api_runs_kernels(capture->function) && !any_input &&
            allocations_next(region.base + 1, &region))
         any_input = is_wanted(&region, true, NULL);
     if (any_input)
@@ -153,7 +153,7 @@ void snapshots_on_exit(struct capture *capture)
     if (!capture->frame->counted)
         return;
     if (capture->succeeded &&
-        (runs_kernels(capture->function) || capture->function->action == ACTION_UNSUPPORTED))
+        (api_runs_kernels(capture->function) || capture->function->action == ACTION_UNSUPPORTED))
         request_snapshot(capture, false);
     snapshots.writing--;
 }

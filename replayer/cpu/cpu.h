@@ -37,6 +37,10 @@ PRINTF_LIKE(4)
 void cpu_refuse(struct cpu *cpu, const struct call *call, const char *kind, const char *format,
                 ...);
 
+/* Adds an allocation. What it overlaps gives way, as an unloaded module's variables must. */
+struct allocation *cpu_add(struct cpu *cpu, uint64_t address, uint64_t size,
+                           enum allocation_kind kind);
+
 /* The live allocation that holds the whole range, or NULL. */
 struct allocation *cpu_holder(const struct cpu *cpu, uint64_t address, uint64_t size);
 

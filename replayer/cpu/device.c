@@ -22,6 +22,19 @@ void cpu_refuse(struct cpu *cpu, const struct call *call, const char *kind, cons
     map_put(cpu->refusals, call->number, refusal);
 }
 
+struct allocation *cpu_add(struct cpu *cpu, uint64_t address, uint64_t size,
+                           enum allocation_kind kind)
+{
+    for (size_t i = memory_seek(cpu->memory, address); i < memory_count(cpu->memory); i++) {
+        struct allocation *old = memory_item(cpu->memory, i);
+        if (old->base >= address + size)
+            break;
+        if (!old->freed)
+            memory_free(cpu->memory, old);
+    }
+    return memory_add(cpu->memory, address, size, kind, NULL);
+}
+
 struct allocation *cpu_holder(const struct cpu *cpu, uint64_t address, uint64_t size)
 {
     struct allocation *allocation = memory_at(cpu->memory, address);
@@ -70,16 +83,8 @@ static void allocate(struct device *device, struct origin origin, uint64_t addre
                      bool host_visible)
 {
     struct cpu *cpu = (struct cpu *)device;
-    /* An unloaded module's variables give way. */
-    for (size_t i; (i = memory_seek(cpu->memory, address)) < memory_count(cpu->memory);) {
-        struct allocation *old = memory_item(cpu->memory, i);
-        if (old->freed || old->base >= address + size)
-            break;
-        memory_free(cpu->memory, old);
-    }
     struct allocation *allocation =
-        memory_add(cpu->memory, address, size,
-                   host_visible ? ALLOCATION_HOST_VISIBLE : ALLOCATION_DEVICE, NULL);
+        cpu_add(cpu, address, size, host_visible ? ALLOCATION_HOST_VISIBLE : ALLOCATION_DEVICE);
     if (allocation) {
         allocation->made_by = origin.call->number;
         return;

@@ -7,6 +7,7 @@
 enum {
     NULL_PAGE_BYTES = 1 << 20,
     MAX_COPY_HOPS = 8,
+    NEAR_END_BYTES = 64,
 };
 
 static const char *const space_names[] = {
@@ -207,6 +208,11 @@ static const char *verb_of(const struct ptx_result *result)
     return result->access.is_write ? "wrote" : "read";
 }
 
+static bool is_through_null(const struct ptx_result *result)
+{
+    return result->access.space == PTX_GLOBAL && result->access.address < NULL_PAGE_BYTES;
+}
+
 static char *out_of_bounds_summary(const struct fault *fault)
 {
     const struct ptx_result *result = fault->result;
@@ -214,15 +220,13 @@ static char *out_of_bounds_summary(const struct fault *fault)
     uint64_t offset = result->access.address - result->access.object_base;
     if (!size)
         return must_format("%s address 0x%" PRIx64 ", %s", verb_of(result), result->access.address,
-                           result->access.address < NULL_PAGE_BYTES &&
-                                   result->access.space == PTX_GLOBAL
-                               ? "through a null pointer"
-                               : "which is in no allocation");
+                           is_through_null(result) ? "through a null pointer"
+                                                   : "which is in no allocation");
     char *where;
     if ((int64_t)offset < 0)
-        where = must_format("%" PRIu64 " bytes before the start", 0 - offset);
+        where = must_format("at an address %" PRIu64 " bytes before the start", 0 - offset);
     else if (offset > size)
-        where = must_format("%" PRIu64 " bytes past the end", offset - size);
+        where = must_format("at an address %" PRIu64 " bytes past the end", offset - size);
     else
         where = must_format("%s the end", offset == size ? "just past" : "across");
     bool is_buffer = result->access.allocation && !result->access.allocation->name;
@@ -240,6 +244,7 @@ static void explain_out_of_bounds(const struct fault *fault)
     const struct allocation *neighbour = result->access.space == PTX_GLOBAL
                                              ? cpu_holder(fault->cpu, result->access.address, 1)
                                              : NULL;
+    finding->through_null = is_through_null(result);
     add_object(fault);
     if (neighbour && neighbour != result->access.allocation)
         finding_evidence(finding, "It lands inside %s, so a card would not notice.",
@@ -328,6 +333,31 @@ static bool rests_on_missing_memory(const struct cpu *cpu, const struct ptx_resu
            !result->access.object_size && result->access.address >= NULL_PAGE_BYTES;
 }
 
+/* For 1-based indices or a halo, hosts pass a pointer that lies before the buffer that is meant. */
+static bool may_be_offset_on_purpose(const struct fault *fault)
+{
+    const struct ptx_result *result = fault->result;
+    const struct memory *memory = fault->cpu->memory;
+    const struct allocation *own = result->access.allocation;
+    const struct allocation *reached =
+        cpu_holder(fault->cpu, result->access.address, result->access.size);
+    if (result->outcome != PTX_OUT_OF_BOUNDS || !own || !reached || reached->base <= own->base ||
+        reached != memory_item(memory, memory_seek(memory, own->base + own->size)))
+        return false;
+    bool at_start = false;
+    bool inside = false;
+    bool near_end = false;
+    for (size_t at = 0; fault->launch->parameter_bytes - at >= sizeof(uint64_t);
+         at += sizeof(uint64_t)) {
+        uint64_t offset =
+            api_read_word(fault->launch->parameters + at, KIND_POINTER, 8) - own->base;
+        at_start |= offset == 0;
+        inside |= offset && offset <= own->size && own->base + offset != reached->base;
+        near_end |= offset && offset < own->size && own->size - offset <= NEAR_END_BYTES;
+    }
+    return near_end || (inside && !at_start);
+}
+
 void cpu_report_fault(struct cpu *cpu, const struct call *call, const struct launch *launch,
                       const struct kernel_layout *layout, const struct ptx_result *result)
 {
@@ -335,21 +365,27 @@ void cpu_report_fault(struct cpu *cpu, const struct call *call, const struct lau
     const struct rule *rule = &rules[result->outcome];
     const char *kind = result->access.is_write ? rule->write_kind : rule->read_kind;
     bool is_suspect = failure_suspects(&replay->failure, call->number);
-    bool in_doubt = rests_on_missing_memory(cpu, result);
-    if (in_doubt && !is_suspect) {
+
+    if (rests_on_missing_memory(cpu, result) && (!is_suspect || cpu->lost_track)) {
         report_unchecked(replay->report, call,
                          "kernel %s uses memory that no recorded call allocated",
                          kernel_phrase(call).text);
         return;
     }
+    struct fault fault = {cpu, call, launch, layout, result, NULL};
+    if (may_be_offset_on_purpose(&fault)) {
+        report_unchecked(replay->report, call,
+                         "kernel %s reaches one buffer through a pointer into the buffer before "
+                         "it: either an overrun, or a pointer that the host moved back on purpose",
+                         kernel_phrase(call).text);
+        return;
+    }
     if (cpu_repeated(cpu, call, kind, result->place.file ? result->place.line : 0))
         return;
-    struct fault fault = {cpu, call, launch, layout, result, NULL};
+
     char *summary = rule->summarise(&fault);
-    fault.finding =
-        report_finding(replay->report, call, kind,
-                       in_doubt && cpu->lost_track ? CERTAINTY_LIKELY : CERTAINTY_PROVEN,
-                       "Kernel %s %s.", kernel_phrase(call).text, summary);
+    fault.finding = report_finding(replay->report, call, kind, CERTAINTY_PROVEN, "Kernel %s %s.",
+                                   kernel_phrase(call).text, summary);
     free(summary);
     /* A stray read harms nothing but its own kernel's result. */
     if (replay->failure.device_error && !is_suspect && !result->access.is_write)

@@ -193,7 +193,7 @@ static void report_buffer(struct dnn_call *dnn, size_t position, uint64_t needed
         cpu_refuse(cpu, call, "bad-argument", "%s is not device memory", argument->name);
         return;
     }
-    if (in_doubt && !failure_suspects(&replay->failure, call->number)) {
+    if (in_doubt && (cpu->lost_track || !failure_suspects(&replay->failure, call->number))) {
         report_unchecked(replay->report, call, "no recorded call allocated its %s", argument->name);
         return;
     }
@@ -294,7 +294,7 @@ static const struct buffer *convolve_forward(struct dnn_call *dnn, const struct 
                                   value_real(alpha),
                                   value_real(beta)};
     cudnnStatus_t status = dnn_forward_check(&forward, &dnn->why);
-    if (status == CUDNN_STATUS_BAD_PARAM && call_failed(call))
+    if (status && call_failed(call) && strstr(call_status(call).text, "BAD_PARAM"))
         cpu_refuse(dnn->cpu, call, "bad-argument", "%s", dnn->why.text);
     else if (status && !call_failed(call))
         report_unchecked(dnn->cpu->replay->report, call, "the CPU has no reference for it: %s",

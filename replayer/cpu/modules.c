@@ -27,8 +27,9 @@ static struct allocation *place_variable(void *context, const char *name, uint64
     if (strstr(placing->managed_lines, name))
         kind = ALLOCATION_HOST_VISIBLE;
     ARRAY_EACH(variable, &cpu->replay->variables) {
-        if (!allocation && variable->module == placing->id && strcmp(variable->name, name) == 0)
-            allocation = memory_add(cpu->memory, variable->address, size, kind, NULL);
+        if (!allocation && variable->module == placing->id && strcmp(variable->name, name) == 0 &&
+            range_is_plausible(variable->address, size))
+            allocation = cpu_add(cpu, variable->address, size, kind);
     }
     if (!allocation && range_is_plausible(1, size)) {
         allocation = memory_add(cpu->memory, cpu->next_variable_address, size, kind, NULL);
@@ -116,8 +117,8 @@ struct cpu_module *cpu_module(struct cpu *cpu, uint64_t id)
     struct image image;
     uint8_t *bytes;
     size_t size;
-    enum payload_status status =
-        payload_read_module(replay->trace, replay->process, id, &bytes, &size, &replay->error);
+    enum payload_status status = payload_read_module(
+        replay->trace, replay->process, recorded_module(id), &bytes, &size, &replay->error);
     replay->broken |= status == PAYLOAD_DAMAGED;
     if (status != PAYLOAD_READ) {
         fail(&module->problem, "its code is not in the trace");

@@ -51,6 +51,11 @@ void finding_add_noticer(const struct replay *replay, struct finding *finding)
                          cause.text);
         return;
     }
+    if (call.number == finding->call) {
+        finding_evidence(finding, "The call waited for its own work, and returned %s.",
+                         call_status(&call).text);
+        return;
+    }
     finding->noticed_by = call.number;
     finding->noticing_function = must_format("%s", call_name(&call));
     if (call.function->library == API_CUDNN && finding->kernel)

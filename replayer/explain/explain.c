@@ -38,7 +38,10 @@ static bool choose_device(struct run *run, struct report *report, struct error *
     if (run->on_gpu || run->options->target == TARGET_GPU)
         report->device = "gpu";
     if (run->on_gpu) {
-        report_note(report, "Replayed on the %s.", outcome->card);
+        report_note(report,
+                    "Replayed on the %s. A card lets small overruns pass; `culprit explain` checks "
+                    "every access.",
+                    outcome->card);
     } else if (run->options->target == TARGET_GPU) {
         report_unchecked(report, NULL, "nothing was replayed: %s; use --on cpu", problem);
     } else {

@@ -7,10 +7,12 @@
 struct walk {
     const struct replay *replay;
     const struct map *refusals;
-    struct map last_success; /* the number of each function's last call to succeed */
-    struct map reported;     /* findings, by function and status */
-    struct map statuses;     /* that calls have failed with */
+    struct map last_success;    /* call numbers, by attempt_key() */
+    struct map last_allocation; /* call numbers, by size */
+    struct map reported;        /* findings, by function and status */
+    struct map statuses;        /* that calls have failed with */
     bool job_succeeded;
+    bool null_was_used; /* as a failed allocation leaves its pointer */
 };
 
 static uint64_t key_of(const struct call *call)
@@ -27,14 +29,37 @@ static bool is_expected(const struct call *call)
             call->status == cudaErrorHostMemoryAlreadyRegistered);
 }
 
-/* A smaller allocation or another algorithm is a retry; another launch or copy is just the next. */
+/* What a second try has in common with the first: the function, its subject and its outputs. */
+static uint64_t attempt_key(const struct call *call)
+{
+    if (call->row->action == ACTION_ALLOCATE)
+        return 0;
+    uint64_t key = (uintptr_t)call->function * 31 + call_word(call, ROLE_HANDLE);
+    for (size_t i = 0; i < call->row->parameter_count; i++) {
+        const struct api_argument *argument = &call->row->arguments[i];
+        if (argument->link == LINK_WRITES &&
+            call->row->arguments[argument->linked].kind == KIND_HANDLE)
+            key = key * 31 + call->values[i].word;
+    }
+    return key;
+}
+
+static bool is_followed_by_success(const struct walk *walk, const struct call *call)
+{
+    return (uintptr_t)map_get(&walk->last_success, attempt_key(call)) > call->number;
+}
+
+/* Another launch or copy is no second try, just the next one. */
 static bool was_retried(const struct walk *walk, const struct call *call)
 {
     enum api_action action = call->row->action;
-    bool may_retry = action != ACTION_LAUNCH && action != ACTION_COPY && action != ACTION_FILL &&
-                     action != ACTION_RELEASE;
-    return may_retry && (walk->job_succeeded || action == ACTION_ALLOCATE) &&
-           (uintptr_t)map_get(&walk->last_success, (uintptr_t)call->function) > call->number;
+    if (action == ACTION_ALLOCATE && !walk->null_was_used &&
+        (uintptr_t)map_get(&walk->last_allocation, call_word(call, ROLE_BYTES)) > call->number)
+        return true;
+    if (action == ACTION_LAUNCH || action == ACTION_COPY || action == ACTION_FILL ||
+        action == ACTION_RELEASE || (action == ACTION_ALLOCATE && walk->null_was_used))
+        return false;
+    return walk->job_succeeded && is_followed_by_success(walk, call);
 }
 
 /* Programs find out what a driver offers by asking for it. */
@@ -124,7 +149,7 @@ static bool explain_call(struct walk *walk, const struct call *call)
     if (is_expected(call) || passed_on_replay(report, call))
         return false;
     if (was_retried(walk, call)) {
-        report_note(report, "%s failed with %s, and the job went on to call it with success.",
+        report_note(report, "%s failed with %s, and the job tried again with success.",
                     call_name(call), call_status(call).text);
         return false;
     }
@@ -135,6 +160,10 @@ static bool explain_call(struct walk *walk, const struct call *call)
                     call_status(call).text);
         return false;
     }
+    /* The job got on after it, and something else then went wrong. */
+    if (finding && call->row->action == ACTION_ALLOCATE && !walk->null_was_used &&
+        is_followed_by_success(walk, call))
+        finding->rank = RANK_ASIDE;
     finding = finding ? finding : report_refusal(walk, call, refusal);
     finding_evidence(finding, "Call %" PRIu64 " (%s) returned %s.", call->number, call_name(call),
                      call_status(call).text);
@@ -150,6 +179,29 @@ static bool hides_emulator_limit(const struct call *call)
            call->status == cudaErrorNotSupported;
 }
 
+static bool passes_null(const struct call *call, enum api_role role)
+{
+    return call_value(call, role)->present && !call_word(call, role);
+}
+
+static void survey(struct walk *walk)
+{
+    const struct replay *replay = walk->replay;
+    struct call call;
+    for (size_t i = 0; i < replay->process->calls.count; i++) {
+        if (!call_decode(replay->trace, replay->process, i, &call) || call.parent)
+            continue;
+        walk->null_was_used |=
+            call_failed(&call) && (passes_null(&call, ROLE_TO) || passes_null(&call, ROLE_FROM));
+        if (call_succeeded(&call))
+            map_put(&walk->last_success, attempt_key(&call), (void *)call.number);
+        if (call_succeeded(&call) && call.row->action == ACTION_ALLOCATE)
+            map_put(&walk->last_allocation, call_word(&call, ROLE_BYTES), (void *)call.number);
+    }
+    ARRAY_EACH(finding, &replay->report->findings)
+        walk->null_was_used |= (*finding)->through_null && (*finding)->pid == replay->process->pid;
+}
+
 void explain_failed_calls(const struct replay *replay, const struct map *refusals)
 {
     const struct trace *trace = replay->trace;
@@ -157,11 +209,8 @@ void explain_failed_calls(const struct replay *replay, const struct map *refusal
     const char *exit_code = trace_meta(trace, "exit_code");
     struct walk walk = {replay, refusals,
                         .job_succeeded = exit_code && strcmp(exit_code, "0") == 0};
+    survey(&walk);
     struct call call;
-    for (size_t i = 0; i < process->calls.count; i++) {
-        if (call_decode(trace, process, i, &call) && !call.parent && call_succeeded(&call))
-            map_put(&walk.last_success, (uintptr_t)call.function, (void *)call.number);
-    }
     for (uint32_t i = 0; i < process->events.count && i < replay->failure.event; i++) {
         const struct trace_event *event = &process->events.items[i];
         if (event->type != RECORD_EXIT || !call_decode(trace, process, event->call, &call) ||
@@ -171,6 +220,7 @@ void explain_failed_calls(const struct replay *replay, const struct map *refusal
             break;
     }
     map_free(&walk.last_success, NULL);
+    map_free(&walk.last_allocation, NULL);
     map_free(&walk.reported, NULL);
     map_free(&walk.statuses, NULL);
 }

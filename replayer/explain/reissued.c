@@ -59,6 +59,13 @@ static void explain_difference(const struct replay *replay, const struct child_o
                                    must_format("%s", difference->recorded),
                                    must_format("%s", difference->replayed)});
     struct phrase version = cudnn_version_phrase(outcome->cudnn_version);
+    if (difference->of_status && !difference->failed &&
+        outcome->cudnn_version == replay->process->cudnn_version) {
+        report_unchecked(report, &call,
+                         "its failure (%s) did not come back on the same cuDNN version",
+                         difference->recorded);
+        return;
+    }
     if (difference->of_status && !difference->failed) {
         report_note(report, "Call %" PRIu64 " (%s) succeeds on cuDNN %s; the job got %s.",
                     call.number, call_name(&call), version.text, difference->recorded);

@@ -86,8 +86,8 @@ static CUmodule module_of(struct gpu *gpu, const struct call *call, uint64_t id)
     size_t size;
     struct image image;
     struct error error;
-    enum payload_status status =
-        payload_read_module(replay->trace, replay->process, id, &bytes, &size, &replay->error);
+    enum payload_status status = payload_read_module(
+        replay->trace, replay->process, recorded_module(id), &bytes, &size, &replay->error);
     replay->broken |= status == PAYLOAD_DAMAGED;
     if (status != PAYLOAD_READ) {
         lack_input(gpu, call, "its code is not in the trace");
@@ -121,8 +121,10 @@ static void locate(struct device *device, struct origin origin,
     size_t size;
     if (!gpu || !find_variable(gpu, origin.call, variable->module, variable->name, &address, &size))
         return;
-    /* A card may keep variables among the allocations; the variable's own bytes then win. */
-    if (!ranges_overlapping(&gpu->variables, variable->address, size) && size)
+    /* An unloaded module's variables give way. */
+    for (struct range *old; (old = ranges_overlapping(&gpu->variables, variable->address, size));)
+        ranges_remove(&gpu->variables, old);
+    if (size)
         ranges_add(&gpu->variables,
                    (struct range){variable->address, size, address - variable->address});
     gpu->any_moved = true;
@@ -296,6 +298,14 @@ static void order(struct device *device, struct origin origin, enum ordering ord
     gpu_check(gpu, "order the streams", status);
 }
 
+/* The runtime and the driver number their limits alike. */
+static void set_limit(struct device *device, struct origin origin, uint64_t limit, uint64_t value)
+{
+    struct gpu *gpu = begin_operation(device, origin);
+    if (gpu && gpu->driver.cuCtxSetLimit((CUlimit)limit, value) != CUDA_SUCCESS)
+        lack_input(gpu, origin.call, "this GPU refused the limit");
+}
+
 static void restore(struct device *device, const struct snapshot *snapshot)
 {
     struct gpu *gpu = (struct gpu *)device;
@@ -333,6 +343,7 @@ static const struct device_operations operations = {
     .fill = fill,
     .launch = launch,
     .order = order,
+    .set_limit = set_limit,
     .library = gpu_library,
     .restore = restore,
     .host_wrote = host_wrote,

@@ -9,6 +9,7 @@
 /* cuda.h maps these names to the symbols of their current versions. */
 #define GPU_DRIVER_FUNCTIONS(X)                                                                    \
     X(cuCtxSetCurrent)                                                                             \
+    X(cuCtxSetLimit)                                                                               \
     X(cuCtxSynchronize)                                                                            \
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetName)                                                                             \

@@ -87,6 +87,8 @@ void gpu_allocate(struct device *device, struct origin origin, uint64_t address,
 {
     struct gpu *gpu = (struct gpu *)device;
     gpu->outcome->current_call = origin.call->number;
+    for (struct range *old; (old = ranges_overlapping(&gpu->variables, address, size));)
+        ranges_remove(&gpu->variables, old);
     if (host_visible)
         ranges_add(&gpu->host_visible, (struct range){address, size, 0});
     for (uint64_t at = granule_start(gpu, address); at < address + size; at += gpu->granule) {

@@ -31,6 +31,7 @@ enum api_action {
     ACTION_SELECT_CONTEXT,
     ACTION_POP_CONTEXT,
     ACTION_RESET,
+    ACTION_SET_LIMIT,
     ACTION_ALLOCATE,
     ACTION_MAP_HOST,
     ACTION_RELEASE,
@@ -219,6 +220,11 @@ static inline uint64_t api_read_word(const void *value, enum api_kind kind, unsi
         memcpy(&word, value, width);
     }
     return word;
+}
+
+static inline bool api_runs_kernels(const struct api_function *function)
+{
+    return function->action == ACTION_LAUNCH || function->flags & API_WORK;
 }
 
 /* Whether a runtime or driver status has ruined the context for good. */

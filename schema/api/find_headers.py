@@ -7,7 +7,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-NEEDED = ("cuda.h", "cuda_runtime_api.h", "crt/host_defines.h", "cupti_callbacks.h", "cudnn.h")
+NEEDED = (
+    "cuda.h",
+    "cuda_runtime_api.h",
+    "cudaProfiler.h",
+    "crt/host_defines.h",
+    "cupti_callbacks.h",
+    "cudnn.h",
+)
 FETCHED = Path(__file__).resolve().parents[2] / ".deps"
 
 

@@ -1,6 +1,6 @@
 /*
  * Reaches cuDNN without linking it. Built with -DPLUGIN, it is a library that does link it.
- * Usage: loading dlsym|dlvsym|plugin|default|runpath LIBRARY
+ * Usage: loading dlsym|dlvsym|plugin|deepbind|default|runpath LIBRARY
  */
 #include <cudnn.h>
 #include <dlfcn.h>
@@ -27,12 +27,13 @@ int main(int count, char **words)
         printf("found %d, error %d\n", found != NULL, dlerror() != NULL);
         return 0;
     }
-    void *library = dlopen(words[2], RTLD_NOW | RTLD_LOCAL);
+    void *library =
+        dlopen(words[2], RTLD_NOW | (strcmp(mode, "deepbind") == 0 ? RTLD_DEEPBIND : RTLD_LOCAL));
     if (!library || strcmp(mode, "runpath") == 0)
         return library ? 0 : 4;
     creator create = strcmp(mode, "dlvsym") == 0
                          ? dlvsym(library, name, "libcudnn.so.9")
-                         : dlsym(library, strcmp(mode, "plugin") == 0 ? "plugin_create" : name);
+                         : dlsym(library, strcmp(mode, "dlsym") == 0 ? name : "plugin_create");
     cudnnTensorDescriptor_t tensor;
     return create ? (int)create(&tensor) : 5;
 }

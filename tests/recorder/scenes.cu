@@ -30,6 +30,19 @@ __global__ void sample(float *out, cudaTextureObject_t texture)
     out[0] = tex1Dfetch<float>(texture, 0);
 }
 
+__device__ int cursor;
+
+__global__ void append(int *out)
+{
+    out[cursor] = 1;
+    cursor += N;
+}
+
+__global__ void store_at(int *out, int index)
+{
+    out[index] = 1;
+}
+
 static void upload(int bad_at)
 {
     int host[N];
@@ -212,6 +225,74 @@ static int handled_exhaustion()
     return healthy();
 }
 
+static int fatal_exhaustion()
+{
+    int *huge;
+    cudaError_t status = cudaMalloc(&huge, 1ULL << 40);
+    cudaMalloc(&data, 4);
+    return status != cudaSuccess;
+}
+
+static int exhaustion_then_null()
+{
+    int *huge = nullptr;
+    cudaMalloc(&huge, 1ULL << 40);
+    cudaMalloc(&data, 4);
+    count_up<<<1, N>>>(huge);
+    return finish();
+}
+
+static int fallback_to_host()
+{
+    if (cudaMalloc(&data, 1ULL << 40) != cudaSuccess)
+        cudaMallocHost(&data, N * sizeof(int));
+    return healthy();
+}
+
+// A second append on the same instance of `cursor` would overrun.
+static int variable_per_card_and_reset()
+{
+    for (int round = 0; round < 4; round++) {
+        cudaSetDevice(round % 2);
+        if (round >= 2)
+            cudaDeviceReset();
+        cudaMalloc(&data, N * sizeof(int));
+        append<<<1, 1>>>(data);
+        if (finish())
+            return 1;
+    }
+    return 0;
+}
+
+static int variable_kept()
+{
+    append<<<1, 1>>>(data);
+    append<<<1, 1>>>(data);
+    return finish();
+}
+
+static int offset_pointer()
+{
+    store_at<<<1, 1>>>(indices - 100, 100);
+    return finish();
+}
+
+static int pitched_then_fault()
+{
+    int *rows;
+    size_t pitch;
+    cudaMallocPitch(&rows, &pitch, N * sizeof(int), 4);
+    count_up<<<1, N>>>(rows);
+    store_at<<<1, 1>>>(data, WILD);
+    return finish();
+}
+
+static int raised_limit()
+{
+    cudaDeviceSetLimit(cudaLimitStackSize, 8192);
+    return healthy();
+}
+
 static int fault_before_cudnn_starts()
 {
     cudnnHandle_t handle;
@@ -265,6 +346,14 @@ int main(int, char **words)
         SCENE(ignored_exhaustion),
         SCENE(handled_exhaustion),
         SCENE(fault_before_cudnn_starts),
+        SCENE(fatal_exhaustion),
+        SCENE(exhaustion_then_null),
+        SCENE(fallback_to_host),
+        SCENE(variable_per_card_and_reset),
+        SCENE(variable_kept),
+        SCENE(offset_pointer),
+        SCENE(pitched_then_fault),
+        SCENE(raised_limit),
         SCENE(entry_point),
         SCENE(launch_checked),
     };
