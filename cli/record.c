@@ -47,7 +47,7 @@ static void announce(const struct request *request, const struct collector_summa
                      bool job_failed)
 {
     char *path = join_quoted((const char *[]){request->path, NULL});
-    complain("recorded %" PRIu64 " calls%s in %s", summary->calls,
+    complain("recorded %" PRIu64 " call%s%s in %s", summary->calls, summary->calls == 1 ? "" : "s",
              request->job.emulator_profile ? " on the emulator" : "", request->path);
     if (summary->dropped)
         complain("%" PRIu64

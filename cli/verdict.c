@@ -172,9 +172,10 @@ static void print_no_finding(const struct report *report)
     set_style(clean ? STYLE_GOOD : STYLE_DOUBTFUL);
     fputs(clean ? "Clean" : "Inconclusive", stdout);
     set_style(STYLE_PLAIN);
-    printf(": no fault in %" PRIu64 " calls and %" PRIu64 " kernels replayed on the %s%s\n",
-           report->calls_replayed, report->kernels_run, report->device[0] == 'g' ? "GPU" : "CPU",
-           clean ? "." : ", but not all could be checked.");
+    printf(": replay on the %s found no fault%s (calls: %" PRIu64 ", kernels: %" PRIu64 ").\n",
+           report->device[0] == 'g' ? "GPU" : "CPU",
+           clean ? "" : ", but could not check everything", report->calls_replayed,
+           report->kernels_run);
 }
 
 static void print_report(const struct trace *trace, struct report *report)

@@ -205,7 +205,7 @@ static void report_buffer(struct dnn_call *dnn, size_t position, uint64_t needed
     struct finding *finding;
     if (in_doubt) {
         finding = report_finding(replay->report, call, kind, CERTAINTY_LIKELY,
-                                 "%s was given an %s, 0x%" PRIx64 ", that is not device memory.",
+                                 "%s was given %s = 0x%" PRIx64 ", which is not device memory.",
                                  call_name(call), argument->name, address);
         finding_fix(finding, "Pass memory from cudaMalloc as %s.", argument->name);
     } else if (allocation->freed) {
