@@ -84,9 +84,12 @@ struct writer *writer_create(const char *path, struct error *error)
     struct writer *writer = must_alloc(1, sizeof *writer);
     writer->described = must_alloc(api_function_count, sizeof *writer->described);
     writer->compressor = ZSTD_createCCtx();
-    /* A rollback journal, because a write-ahead log would not travel with a copied file. */
-    char *setup = must_format("PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = %d;"
-                              "PRAGMA user_version = %d; %s",
+    /*
+     * A write-ahead log would not travel with a copied file. With a rollback journal and no
+     * spilling, the file alone is whole at all times except during a commit.
+     */
+    char *setup = must_format("PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN;"
+                              "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
                               TRACE_APPLICATION_ID, TRACE_FORMAT, trace_sql);
     if (!writer->compressor || sqlite3_open(path, &writer->database) != SQLITE_OK ||
         sqlite3_exec(writer->database, setup, NULL, NULL, NULL) != SQLITE_OK)
