@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import CULPRIT, EMULATOR_DIR, REPO, compile_job, culprit, record, report
+from harness import CULPRIT, EMULATOR_DIR, REPO, compile_c, compile_job, culprit, record, report
 from tests.jobs.manifest import JOBS
-from tests.recorder import calls, needs_no_driver, record_scene, rows
+from tests.recorder import HERE, calls, needs_no_driver, record_scene, rows
 
 ON_EMULATED_GPU = ["--on", "gpu", "--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR]
 
@@ -77,6 +77,16 @@ def test_a_variable_starts_afresh_on_each_card_and_after_a_reset(tmp_path):
     assert report("replay", trace, *ON_EMULATED_GPU)[1]["snapshot_bytes_differing"] == 0
 
 
+def test_a_reloaded_module_has_its_own_variable(tmp_path):
+    trace = tmp_path / "t"
+    record(compile_c(HERE / "reload.c", "-lcuda"), trace, flags=["--exact"])
+    (finding,) = report("explain", trace)[1]["findings"]
+    assert (finding["offset"], finding["call"]) == (
+        99 * 4,
+        calls(trace, "cuLaunchKernel")[1]["call"],
+    )
+
+
 def test_the_gpu_device_sets_the_jobs_limits(tmp_path):
     _, trace = record_scene(tmp_path, "raised_limit")
     record([CULPRIT, "replay", trace], tmp_path / "outer")
@@ -90,7 +100,10 @@ def test_an_error_that_the_job_handled_is_no_finding(scene, tmp_path):
     assert (code, "cudaErrorMemoryAllocation" in verdict["notes"][0]) == (0, True)
 
 
-@pytest.mark.parametrize(("scene", "words"), [("pitched", "cudaMallocPitch"), ("texture", "tex."), ("offset_pointer", "on purpose")])
+@pytest.mark.parametrize(
+    ("scene", "words"),
+    [("pitched", "cudaMallocPitch"), ("texture", "tex."), ("offset_pointer", "on purpose")],
+)
 def test_what_cannot_be_checked_is_named_and_nobody_is_accused(scene, words, tmp_path):
     code, verdict = explained(tmp_path, scene)
     assert (code, verdict["findings"], words in verdict["unchecked"][0]) == (125, [], True)

@@ -133,6 +133,12 @@ def test_a_bad_argument_is_named(tmp_path):
     assert "-1" in verdict["findings"][0]["summary"]
 
 
+@pytest.mark.parametrize(("same_descriptor", "verdict"), [(1, "clean"), (0, "fault")])
+def test_only_success_on_the_same_object_is_a_recovery(same_descriptor, verdict, tmp_path):
+    _, trace = record_real(tmp_path, descriptors(), "again", same_descriptor)
+    assert report("explain", trace)[1]["verdict"] == verdict
+
+
 def test_replay_on_the_same_cudnn_agrees(tmp_path):
     _, trace = record_real(tmp_path, descriptors(), "describe")
     (tmp_path / "install").mkdir()

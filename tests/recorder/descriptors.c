@@ -58,6 +58,15 @@ static int pass_bad_size(void)
            0;
 }
 
+/* With a count of 0 it goes on to another descriptor, which is no second try. */
+static int try_again(void)
+{
+    pass_bad_size();
+    if (!repeats)
+        cudnnCreateTensorDescriptor(&tensor);
+    return cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, 3, 8, 8);
+}
+
 /* cuDNN refuses the rank before it reads the arrays, so the probe must not fault on them. */
 static int pass_wild_arrays(void)
 {
@@ -148,9 +157,11 @@ int main(int count, char **words)
         const char *name;
         int (*run)(void);
     } modes[] = {
-        {"describe", describe},      {"device", use_device},    {"bad", pass_bad_size},
-        {"wild", pass_wild_arrays},  {"crash", crash_in_cudnn}, {"unsupported", use_unsupported},
-        {"sigkill", die_by_sigkill}, {"threads", use_threads},  {"fork", use_fork},
+        {"describe", describe},           {"device", use_device},
+        {"bad", pass_bad_size},           {"again", try_again},
+        {"wild", pass_wild_arrays},       {"crash", crash_in_cudnn},
+        {"unsupported", use_unsupported}, {"sigkill", die_by_sigkill},
+        {"threads", use_threads},         {"fork", use_fork},
         {"pause", pause_between},
     };
     repeats = count > 2 ? strtol(words[2], NULL, 10) : 0;

@@ -35,7 +35,7 @@ int cudnnSetTensor4dDescriptor(void *descriptor, int format, int type, int n)
 int cudnnSetTensorNdDescriptor(void)
 {
     if (is("crash"))
-        raise(SIGFPE);
+        raise(SIGABRT);
     if (is("hang"))
         pause();
     return is("strict") ? BAD_PARAM_BEFORE_9 : 0;
