@@ -134,14 +134,8 @@ void json_call(const struct call *call)
     json_int("pid", call->process->pid);
     json_uint("thread", call->thread);
     json_uint("start_ns", call->start_ns);
-    if (call->returned)
-        json_uint("end_ns", call->end_ns);
-    else
-        json_text("end_ns", NULL);
-    if (call->parent)
-        json_uint("parent", call->parent);
-    else
-        json_text("parent", NULL);
+    json_number_or_null("end_ns", call->returned ? call->end_ns : 0);
+    json_number_or_null("parent", call->parent);
     json_uint("depth", depth_of(call));
     json_text("tap", call->flags & CALL_BY_CUPTI ? "cupti" : "interpose");
     json_close('}');

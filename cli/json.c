@@ -76,6 +76,14 @@ void json_uint(const char *name, uint64_t number)
     printf("%" PRIu64, number);
 }
 
+void json_number_or_null(const char *name, uint64_t number)
+{
+    if (number)
+        json_uint(name, number);
+    else
+        json_text(name, NULL);
+}
+
 void json_bool(const char *name, bool value)
 {
     json_literal(name, value ? "true" : "false");

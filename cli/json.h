@@ -13,6 +13,7 @@ void json_close(char bracket);
 void json_text(const char *name, const char *text);
 void json_int(const char *name, int64_t number);
 void json_uint(const char *name, uint64_t number);
+void json_number_or_null(const char *name, uint64_t number); /* null for 0 */
 void json_bool(const char *name, bool value);
 
 /* A number that has already been formatted. */

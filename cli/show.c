@@ -79,10 +79,7 @@ static void json_failure(const struct trace *trace, const struct trace_process *
     json_open(NULL, '{');
     json_int("pid", process->pid);
     json_text("device_error", status_name(trace, API_DRIVER, 0, failure->device_error).text);
-    if (failure->noticed_by)
-        json_uint("noticed_by", failure->noticed_by);
-    else
-        json_text("noticed_by", NULL);
+    json_number_or_null("noticed_by", failure->noticed_by);
     json_open("suspects", '[');
     ARRAY_EACH(suspect, &failure->suspects)
         json_uint(NULL, *suspect);

@@ -27,14 +27,6 @@ static void json_texts(const char *name, const texts *list)
     json_close(']');
 }
 
-static void json_number_or_null(const char *name, uint64_t number)
-{
-    if (number)
-        json_uint(name, number);
-    else
-        json_text(name, NULL);
-}
-
 static void json_finding(const struct finding *finding)
 {
     json_open(NULL, '{');

@@ -46,6 +46,7 @@ struct finding {
     texts evidence;
     ARRAY(struct figure) figures;
     uint64_t repeats;  /* later calls with the same fault at the same place */
+    bool is_write;     /* so it may have changed what later calls saw */
     bool through_null; /* a kernel's access, by a null pointer */
     uint64_t noticed_by;
     char *noticing_function;

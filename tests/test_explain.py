@@ -46,6 +46,12 @@ def test_the_demo_names_every_link_from_the_upload_to_cudnn(tmp_path):
         ("exhaustion_then_null", "cpu", ["out-of-memory", "out-of-bounds-write"], "1.0 TiB"),
         ("variable_kept", "cpu", ["out-of-bounds-write"], "variable cursor"),
         ("pitched_then_fault", "cpu:rtx5090,taps=cupti", ["out-of-bounds-write"], "store_at"),
+        (
+            "stray_read_then_unknown_fault",
+            "cpu",
+            ["illegal-address", "out-of-bounds-read"],
+            "scatter",
+        ),
         ("copied_index", "cpu", ["out-of-bounds-write"], "Before that, it was uploaded"),
         ("healthy", "cpu:t4,count=0", ["no-device"], "no GPU"),
         ("healthy", "cpu:t4,driver=440.33", ["driver-too-old"], "CUDA 10.2"),

@@ -158,6 +158,7 @@ static void report_bad_range(struct cpu *cpu, const struct call *call, uint64_t 
     } else if (!cpu_repeated(cpu, call, kind, 0)) {
         struct finding *finding =
             report_finding(report, call, kind, CERTAINTY_PROVEN, "%s: %s", call_name(call), reason);
+        finding->is_write = is_write;
         finding_fix(finding, "Check this call's pointer and size against the allocation.");
     }
     free(reason);

@@ -330,7 +330,7 @@ static bool rests_on_missing_memory(const struct cpu *cpu, const struct ptx_resu
     if (result->outcome == PTX_USE_AFTER_FREE)
         return cpu->lost_track;
     return result->outcome == PTX_OUT_OF_BOUNDS && result->access.space == PTX_GLOBAL &&
-           !result->access.object_size && result->access.address >= NULL_PAGE_BYTES;
+           !result->access.object_size && !is_through_null(result);
 }
 
 /* For 1-based indices or a halo, hosts pass a pointer that lies before the buffer that is meant. */
@@ -387,9 +387,7 @@ void cpu_report_fault(struct cpu *cpu, const struct call *call, const struct lau
     fault.finding = report_finding(replay->report, call, kind, CERTAINTY_PROVEN, "Kernel %s %s.",
                                    kernel_phrase(call).text, summary);
     free(summary);
-    /* A stray read harms nothing but its own kernel's result. */
-    if (replay->failure.device_error && !is_suspect && !result->access.is_write)
-        fault.finding->rank = RANK_ASIDE;
+    fault.finding->is_write = result->access.is_write;
     add_place(&fault);
     rule->explain(&fault);
 }

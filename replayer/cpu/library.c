@@ -236,6 +236,7 @@ static void report_buffer(struct dnn_call *dnn, size_t position, uint64_t needed
         finding_fix(finding, "Allocate %" PRIu64 " bytes for %s, or correct %s.", needed,
                     argument->name, measure);
     }
+    finding->is_write = argument->link == LINK_WRITES;
 }
 
 struct buffer {

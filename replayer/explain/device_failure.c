@@ -147,16 +147,18 @@ void explain_device_failure(const struct replay *replay, size_t first_finding)
             (!cause || severity(finding) > severity(cause)))
             cause = finding;
     }
-    for (size_t i = first_finding; cause && i < report->findings.count; i++) {
+    /* Only an earlier write can have misled the guilty call; a stray read harms its own result. */
+    bool any_left = false;
+    for (size_t i = first_finding; i < report->findings.count; i++) {
         struct finding *other = report->findings.items[i];
-        if (other != cause && (other->call > cause->call || !strstr(other->kind, "write")))
+        if (other != cause && (!other->is_write || (cause && other->call > cause->call)))
             other->rank = RANK_ASIDE;
+        any_left |= other->rank == RANK_CAUSE;
     }
     report->reproduced |= cause != NULL;
     if (!cause) {
         cause = name_suspects(replay);
-        /* A fault that was proven earlier may be what misled the suspects. */
-        cause->rank = report->findings.count > first_finding + 1 ? RANK_ASIDE : RANK_CAUSE;
+        cause->rank = any_left ? RANK_ASIDE : RANK_CAUSE;
     }
     finding_add_noticer(replay, cause);
 }

@@ -53,13 +53,13 @@ static bool is_followed_by_success(const struct walk *walk, const struct call *c
 static bool was_retried(const struct walk *walk, const struct call *call)
 {
     enum api_action action = call->row->action;
-    if (action == ACTION_ALLOCATE && !walk->null_was_used &&
-        (uintptr_t)map_get(&walk->last_allocation, call_word(call, ROLE_BYTES)) > call->number)
-        return true;
-    if (action == ACTION_LAUNCH || action == ACTION_COPY || action == ACTION_FILL ||
-        action == ACTION_RELEASE || (action == ACTION_ALLOCATE && walk->null_was_used))
-        return false;
-    return walk->job_succeeded && is_followed_by_success(walk, call);
+    bool got_on = walk->job_succeeded && is_followed_by_success(walk, call);
+    if (action == ACTION_ALLOCATE)
+        return !walk->null_was_used &&
+               (got_on || (uintptr_t)map_get(&walk->last_allocation, call_word(call, ROLE_BYTES)) >
+                              call->number);
+    return got_on && action != ACTION_LAUNCH && action != ACTION_COPY && action != ACTION_FILL &&
+           action != ACTION_RELEASE;
 }
 
 /* Programs find out what a driver offers by asking for it. */

@@ -141,6 +141,14 @@ static int managed_index()
     return managed_input();
 }
 
+static int stray_read_then_unknown_fault()
+{
+    upload(-1);
+    peek_past<<<1, N>>>(data, indices);
+    cudaDeviceSynchronize();
+    return managed_index();
+}
+
 static void die(void *)
 {
     kill(getpid(), SIGKILL);
@@ -333,6 +341,7 @@ int main(int, char **words)
         SCENE(stray_read_then_fault),
         SCENE(copied_index),
         SCENE(changed_pinned_input),
+        SCENE(stray_read_then_unknown_fault),
         SCENE(managed_input),
         SCENE(managed_index),
         SCENE(killed_in_a_call),
