@@ -5,10 +5,12 @@
 #include "recorder/probe/allocations.h"
 #include "recorder/probe/channel.h"
 #include "recorder/probe/progress.h"
+#include "recorder/probe/settings.h"
 
 enum {
     READ_BYTES = 16 * CHUNK_BYTES,
     MAX_TIMEOUTS = 3,
+    WAIT_STEP_MS = 50,
     /* Reading managed memory moves its pages, so without --exact only this much is read. */
     MAX_CASUAL_INPUT_BYTES = 1 << 20,
 };
@@ -23,8 +25,9 @@ struct request {
 
 static struct snapshots {
     /* Calls that may write memory: how many are in progress, and how many ever began. */
-    _Atomic uint64_t writing, begun;
-    atomic_uint timeouts, missed;
+    _Atomic uint32_t writing;
+    _Atomic uint64_t begun;
+    atomic_uint timeouts, turns_given_up, missed;
 } snapshots;
 
 static bool may_write(const struct api_function *function)
@@ -95,12 +98,13 @@ static void request_snapshot(const struct capture *capture, bool is_input)
     struct request *request = malloc(sizeof *request);
     if (!request)
         return;
-    *request = (struct request){context, capture->frame->number, is_input, snapshots.begun, false};
-    request->may_race = snapshots.writing > 1;
+    uint64_t begun = snapshots.begun;
+    bool may_race = snapshots.writing > 1;
+    *request = (struct request){context, capture->frame->number, is_input, begun, may_race};
     enum aside_outcome outcome = driver_run_aside(take_snapshot, request);
     if (outcome == ASIDE_REFUSED)
         free(request);
-    if (outcome != ASIDE_DONE)
+    if (outcome != ASIDE_DONE || may_race || snapshots.begun != begun)
         channel_send_number("snapshots_missed", ++snapshots.missed);
     /* A long kernel is no reason to stop; a callback that blocks the driver will do so again. */
     if (outcome == ASIDE_TIMED_OUT && capture->sighting->by_cupti)
@@ -129,6 +133,23 @@ static void save_small_inputs(const struct capture *capture)
     }
 }
 
+/* Threads take turns, so that a snapshot belongs to one call; but a call may wait for another. */
+static void take_turn(void)
+{
+    uint64_t began_ns = monotonic_ns();
+    while (snapshots.turns_given_up < MAX_TIMEOUTS) {
+        uint32_t writing = 0;
+        if (atomic_compare_exchange_strong(&snapshots.writing, &writing, 1))
+            return;
+        if (monotonic_ns() - began_ns > settings()->patience_ns) {
+            snapshots.turns_given_up++;
+            break;
+        }
+        futex_wait(&snapshots.writing, writing, WAIT_STEP_MS);
+    }
+    snapshots.writing++;
+}
+
 void snapshots_on_enter(struct capture *capture)
 {
     if (capture->packed_size && !channel_is_exact())
@@ -137,7 +158,7 @@ void snapshots_on_enter(struct capture *capture)
         capture->frame->flags & (CALL_INNER | CALL_DELEGATED))
         return;
     capture->frame->counted = true;
-    snapshots.writing++;
+    take_turn();
     snapshots.begun++;
     struct region region = {0};
     bool any_input = false;
@@ -156,6 +177,7 @@ void snapshots_on_exit(struct capture *capture)
         (api_runs_kernels(capture->function) || capture->function->action == ACTION_UNSUPPORTED))
         request_snapshot(capture, false);
     snapshots.writing--;
+    futex_wake(&snapshots.writing);
 }
 
 void snapshots_forget_after_fork(void)

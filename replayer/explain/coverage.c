@@ -47,8 +47,8 @@ void explain_process_coverage(const struct replay *replay)
         report_unchecked(replay->report, NULL,
                          "the job used more copies of cuDNN than are recorded");
     if (trace_fact(process, "snapshots_missed"))
-        report_note(replay->report,
-                    "Some snapshots were not taken, because the device did not answer in time.");
+        report_note(replay->report, "Some snapshots were not taken, because the device did not "
+                                    "answer in time or another thread was using it.");
     /* Without a driver that started, there was no device work to miss. */
     if (cupti_was_live || !process->devices.count)
         return;

@@ -151,7 +151,8 @@ void explain_device_failure(const struct replay *replay, size_t first_finding)
     bool any_left = false;
     for (size_t i = first_finding; i < report->findings.count; i++) {
         struct finding *other = report->findings.items[i];
-        if (other != cause && (!other->is_write || (cause && other->call > cause->call)))
+        if (cause ? other != cause && (!other->is_write || other->call > cause->call)
+                  : !other->is_write)
             other->rank = RANK_ASIDE;
         any_left |= other->rank == RANK_CAUSE;
     }
