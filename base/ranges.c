@@ -38,10 +38,16 @@ void ranges_add(ranges *set, struct range range)
     set->items[at] = range;
 }
 
+static struct range *first_touching(const ranges *set, uint64_t base, uint64_t end)
+{
+    size_t at = base ? seek(set, base - 1) : 0;
+    return at < set->count && set->items[at].base <= end ? &set->items[at] : NULL;
+}
+
 void ranges_merge(ranges *set, uint64_t base, uint64_t size)
 {
     uint64_t end = base + size;
-    for (struct range *other; (other = ranges_overlapping(set, base - !!base, end - base + 2));) {
+    for (struct range *other; (other = first_touching(set, base, end));) {
         end = other->base + other->size > end ? other->base + other->size : end;
         base = other->base < base ? other->base : base;
         ranges_remove(set, other);

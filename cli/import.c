@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/json.h"
+#include "cli/recording_options.h"
 #include "cli/terminal.h"
 #include "importer/import.h"
 
@@ -31,8 +32,10 @@ static void print_summary(const struct import_summary *summary, const char *path
         print_paragraph("  - ", summary->gaps[i]);
     if (summary->gap_count > IMPORT_LISTED_GAPS)
         printf("  - and %" PRIu64 " more\n", summary->gap_count - IMPORT_LISTED_GAPS);
-    print_safely(stdout, "Next: culprit explain %s", path);
+    char *quoted = join_quoted((const char *[]){path, NULL});
+    print_safely(stdout, "Next: culprit explain %s", quoted);
     putchar('\n');
+    free(quoted);
 }
 
 static int import_to(FILE *file, const char *log, const char *path, bool as_json)
@@ -57,7 +60,8 @@ static int import_to(FILE *file, const char *log, const char *path, bool as_json
     if (kept)
         complain("%s was no trace, and is kept as %s", path, kept);
     if (!code)
-        (as_json ? print_json : print_summary)(&summary, path);
+        (as_json ? print_json : print_summary)(&summary,
+                                               destination.was_displaced ? destination.path : path);
     free(kept);
     import_summary_free(&summary);
     destination_free(&destination);

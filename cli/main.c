@@ -50,6 +50,7 @@ int next_option(int count, char **words, const char *short_options, const struct
 {
     char *specification = must_format("%.1s:%s", short_options[0] == '+' ? "+" : "",
                                       short_options + (short_options[0] == '+'));
+    int first_unread = optind;
     opterr = 0;
     int option = getopt_long(count, words, specification, options, NULL);
     free(specification);
@@ -62,7 +63,8 @@ int next_option(int count, char **words, const char *short_options, const struct
                running->help);
         exit(EXIT_CLEAN);
     }
-    if (optopt && strncmp(words[optind - 1], "--", 2) != 0)
+    /* Inside a word of several letters, getopt has not moved past it. */
+    if (optopt && (optind == first_unread || strncmp(words[optind - 1], "--", 2) != 0))
         exit(usage_error("%s has no option -%c", running->name, optopt));
     exit(usage_error("%s has no option %s", running->name, words[optind - 1]));
 }

@@ -6,9 +6,10 @@ static void title(enum style style, const char *stressed, const char *rest, bool
     if (!is_first)
         putchar('\n');
     set_style(style);
-    fputs(stressed, stdout);
+    print_safely(stdout, "%s", stressed);
     set_style(STYLE_PLAIN);
-    puts(rest);
+    print_safely(stdout, "%s", rest);
+    putchar('\n');
 }
 
 static void heading(const char *text)
@@ -29,7 +30,7 @@ static void item(const char *text)
 static void field(const char *label, int width, enum style style, const char *text)
 {
     struct text lead = {0};
-    text_add(&lead, "  %-*s", width - 2, label);
+    text_add(&lead, "  %-*s ", width - 3, label);
     set_style(style);
     print_paragraph(lead.characters, text);
     set_style(STYLE_PLAIN);
@@ -37,7 +38,7 @@ static void field(const char *label, int width, enum style style, const char *te
 
 static void fact(const char *label, const char *text)
 {
-    print_safely(stdout, "%-11s%s", label, text);
+    print_safely(stdout, "%-10s %s", label, text);
     putchar('\n');
 }
 

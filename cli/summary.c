@@ -34,9 +34,9 @@ print_field(const struct prose *prose, const char *label, const char *format, ..
 static void print_error_output(const struct prose *prose, const struct trace_stderr *output)
 {
     if (output->assertion)
-        print_field(prose, "  assertion", " %s", output->assertion);
+        print_field(prose, "  assertion", "%s", output->assertion);
     if (output->exception)
-        print_field(prose, "  exception", " %s", output->exception);
+        print_field(prose, "  exception", "%s", output->exception);
     const char *start = output->tail ? output->tail + strlen(output->tail) : NULL;
     for (unsigned lines = 0; start && start > output->tail; start--) {
         if (start[-1] == '\n' && lines++ == SHOWN_STDERR_LINES)

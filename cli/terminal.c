@@ -69,7 +69,7 @@ void print_paragraph(const char *lead, const char *text)
     size_t room = SIZE_MAX;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col >= NARROWEST)
         room = (window.ws_col < WIDEST ? window.ws_col : WIDEST) - strlen(lead);
-    fputs(lead, stdout);
+    write_safely(stdout, lead, strlen(lead));
     for (size_t line = 0; strlen(text) > room; text += line + 1) {
         for (line = room; line && text[line] != ' ';)
             line--;

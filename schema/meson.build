@@ -23,7 +23,7 @@ api = declare_dependency(
   include_directories: root,
   link_with: static_library(
     'api', 'api/api.c', 'api/boxes.c', 'api/collectives.c', 'api/lines.c', 'api/plans.c', 'api/shapes.c', 'operator.c',
-    api_glue['functions'], api_glue['constants'], api_glue['constants'],
+    api_glue['functions'], api_glue['constants'],
     include_directories: root, dependencies: cuda_headers,
   ),
 )

@@ -45,9 +45,18 @@ static uint64_t big_endian(const uint8_t *bytes, unsigned size)
     return number;
 }
 
+/* SQLite keeps it beside the file itself, not beside a link to it. */
+static char *journal_of(const char *path)
+{
+    char *real = realpath(path, NULL);
+    char *journal = must_format("%s-journal", real ? real : path);
+    free(real);
+    return journal;
+}
+
 static bool has_journal(const char *path)
 {
-    char *journal = must_format("%s-journal", path);
+    char *journal = journal_of(path);
     bool found = access(journal, F_OK) == 0;
     free(journal);
     return found;
@@ -141,8 +150,7 @@ static bool journal_names_a_file(const char *path)
 {
     static const uint8_t mark[] = {0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7};
     uint8_t ending[sizeof mark] = {0};
-    char *real = realpath(path, NULL);
-    char *journal = must_format("%s-journal", real ? real : path);
+    char *journal = journal_of(path);
     int file = open(journal, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file >= 0) {
         if (lseek(file, -(off_t)sizeof ending, SEEK_END) < 0 ||
@@ -151,7 +159,6 @@ static bool journal_names_a_file(const char *path)
         close(file);
     }
     free(journal);
-    free(real);
     return memcmp(ending, mark, sizeof mark) == 0;
 }
 

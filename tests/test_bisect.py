@@ -303,6 +303,12 @@ def test_a_state_gathers_the_drivers_that_one_folder_held_in_turn(planned, tmp_p
     assert [each["version"] for each in found["runs"]] == ["535.54", "580.65"]
 
 
+def test_a_long_version_stands_apart_from_its_verdict(planned, tmp_path):
+    folder = driver(tmp_path / "lib", "580.105.08")
+    flags = ("--cudnn", EMULATOR_DIR, "--state", tmp_path / "state")
+    assert "  580.105.08 good, in " in culprit("bisect", planned, "--driver", folder, *flags).stdout
+
+
 @pytest.mark.slow
 def test_a_range_fetches_only_what_it_tries_and_then_needs_no_pip(trace, tmp_path):
     index, cache = tmp_path / "index", tmp_path / "cache"

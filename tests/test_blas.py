@@ -83,6 +83,8 @@ def test_silent_mistakes_are_named_and_their_twins_are_clean(tmp_path):
     shown = culprit("show", trace, "--function", "cublasLtMatmul").stdout
     assert "fp32 [4,4] column-major ld 4" in shown
     assert "CUBLAS_COMPUTE_32F NN, scalars CUDA_R_32F, CUBLASLT_EPILOGUE_BIAS" in shown
+    [batched] = report("show", trace, "--function", "*StridedBatched")[1]["calls"]
+    assert batched["descriptors"]["C"] == "fp32 [2,4,4] strides [16,1,4]"
 
 
 def test_a_null_among_a_batchs_pointers_is_named(tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -36,6 +37,7 @@ def test_help(command):
         (["show"], "one trace"),
         (["replay", "a", "b"], "one trace"),
         (["explain", "--fast", "a"], "no option --fast"),
+        (["record", "--exact", "-device", "cpu"], "no option -d"),
         (["replay", "a", "--on", "tpu"], "auto, gpu or cpu"),
         (["replay", "a", "--cudnn"], "--cudnn needs a value"),
         (["replay", "a", "--timeout", "soon"], "whole seconds"),
@@ -136,6 +138,20 @@ def test_a_bad_file_gets_a_clear_error(trace, how, cause):
         done = culprit(command, "--json", trace)
         assert (done.returncode, done.stdout, cause in done.stderr) == (2, "", True), done.stderr
         assert str(trace) in done.stderr
+
+
+def test_a_trace_that_was_cut_in_a_commit_opens_through_a_link(trace):
+    whole = trace.read_bytes()
+    page_bytes = int.from_bytes(whole[16:18], "big")
+    pages, first_page = len(whole) // page_bytes, whole[:page_bytes]
+    # SQLite's journal of a commit that had written only the header, which counts one more page.
+    header = bytes.fromhex("d9d505f920a163d7") + struct.pack(">5I", 1, 0, pages, 512, page_bytes)
+    saved = struct.pack(f">I{page_bytes}sI", 1, first_page, sum(first_page[-200:0:-200]))
+    trace.with_name(trace.name + "-journal").write_bytes(header.ljust(512, b"\0") + saved)
+    trace.write_bytes(whole[:28] + struct.pack(">I", pages + 1) + whole[32:])
+    link = trace.with_name("latest")
+    link.symlink_to(trace)
+    assert (culprit("explain", link).returncode, trace.read_bytes()) == (1, whole)
 
 
 def test_reading_changes_nothing(trace):

@@ -51,6 +51,12 @@ def test_a_real_log_gives_the_calls_that_were_made(major, tmp_path):
     assert replayed["calls_replayed"] == summary["calls"] + summary["stand_in_calls"]
 
 
+def test_the_next_command_can_be_pasted(tmp_path):
+    (tmp_path / "log").write_text(entry_of(FORWARD))
+    done = culprit("import", "log", "-o", "a trace", cwd=tmp_path)
+    assert done.stdout.endswith("Next: culprit explain 'a trace'\n")
+
+
 def test_every_view_says_that_the_data_is_a_stand_in(tmp_path):
     trace, _ = imported(tmp_path, entry_of("cudnnBackendExecute"))
     (call,) = logged_calls(trace)

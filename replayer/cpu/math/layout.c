@@ -177,8 +177,9 @@ static bool is_packed(const struct layout *layout, bool channels_last)
 
 void layout_describe(const struct layout *layout, struct text *text)
 {
+    /* Three axes are more often a batch of matrices, or of sequences, than of 1-D images. */
     static const char *const names[MAX_RANK + 1][2] = {
-        [3] = {"NCW", "NWC"}, [4] = {"NCHW", "NHWC"}, [5] = {"NCDHW", "NDHWC"}};
+        [4] = {"NCHW", "NHWC"}, [5] = {"NCDHW", "NDHWC"}};
     const char *const *name = names[layout->rank];
     bool has_vectors = layout->vector_count > 1;
     text_add(text, "%s", element_name(layout->type));
