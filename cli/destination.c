@@ -33,6 +33,7 @@ static int create(const char *path)
 bool destination_open(struct destination *destination, const char *path, struct error *error)
 {
     char *resolved = realpath(path, NULL);
+    *destination = (struct destination){0};
     /* Never a name that SQLite would take for a URI or for a database in memory. */
     destination->path = resolved ? resolved : must_format("%s%s", path[0] == '/' ? "" : "./", path);
     destination->working_path = must_format("%s", destination->path);

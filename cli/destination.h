@@ -16,6 +16,7 @@ struct destination {
     int claim; /* the working file, with a lock that tells other recorders to leave it alone */
 };
 
+/* Free it after a failure too. */
 bool destination_open(struct destination *destination, const char *path, struct error *error);
 
 /* Removes the working file. */
