@@ -66,10 +66,10 @@ EXPORTED bool emulator_call_is_per_thread(void);
 /* If the profile's text is wrong this says so once, and gives a machine with no card. */
 EXPORTED const struct profile *emulator_profile(void);
 
-/* Whether the profile's driver knows the major version of CUDA that the other stand-ins play. */
-static inline bool emulator_driver_is_recent(void)
+/* Whether the profile's driver can serve a library built for that major version of CUDA. */
+static inline bool emulator_driver_serves(int cuda_major)
 {
-    return emulator_profile()->cuda_version / 1000 >= CUDA_VERSION / 1000;
+    return emulator_profile()->cuda_version / 1000 >= cuda_major;
 }
 
 /* Prints "culprit: " and the line on standard error, unless it has printed that line before. */
@@ -93,8 +93,7 @@ EXPORTED const char *emulator_kernel_name(const void *handle);
 /* Whether the grid and the block are within the limits of every card. */
 EXPORTED bool emulator_shape_fits(const unsigned grid[3], const unsigned block[3]);
 
-/* Lets the current context's queued work run, as a card would have by now. Not a synchronisation.
- */
+/* Runs the current context's queued work, as a card would have by now. Not a synchronisation. */
 EXPORTED void emulator_catch_up(void);
 
 EXPORTED bool emulator_process_is_exiting(void);

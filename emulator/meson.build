@@ -6,13 +6,12 @@ emulator_profile = declare_dependency(
 
 emulator_dir = private_dir / 'emulator'
 
-
 entry_glue = custom_target(
   'emulator_entries',
   input: 'generate_entries.py',
   output: [
-    'driver_entries.c', 'runtime_entries.c',  'cupti_entries.c',
-    'driver_handlers.h', 'runtime_handlers.h',  'cupti_handlers.h', 'runtime_12_entries.c',
+    'driver_entries.c', 'runtime_entries.c', 'cupti_entries.c',
+    'driver_handlers.h', 'runtime_handlers.h', 'cupti_handlers.h', 'runtime_12_entries.c',
   ],
   command: [python, '@INPUT@', '@OUTDIR@', cuda_include_dirs],
   env: {'PYTHONPATH': api_dir},
@@ -32,11 +31,11 @@ stand_in_driver = shared_library(
   'driver/address_space.c', 'driver/allocations.c', 'driver/calls.c', 'driver/capture.c',
   'driver/code.c', 'driver/context_settings.c', 'driver/contexts.c', 'driver/copies.c',
   'driver/devices.c', 'driver/entry_points.c', 'driver/events.c', 'driver/fills.c',
-  'driver/functions.c', 'driver/handles.c', 'driver/heap.c', 'driver/launch.c',
-  'driver/messages.c', 'driver/modules.c', 'driver/pointers.c', 'driver/queue.c',
-  'driver/start.c', 'driver/streams.c', 'driver/virtual_memory.c',
-  'driver/graphs.c', 'driver/graph_launch.c', 'driver/graph_memory.c', 'driver/graph_nodes.c',
-  'driver/pools.c', 'driver/user_objects.c',
+  'driver/functions.c', 'driver/graph_launch.c', 'driver/graph_memory.c', 'driver/graph_nodes.c',
+  'driver/graphs.c', 'driver/handles.c', 'driver/heap.c', 'driver/host_functions.c',
+  'driver/launch.c', 'driver/messages.c', 'driver/modules.c', 'driver/occupancy.c',
+  'driver/pointers.c', 'driver/pools.c', 'driver/queue.c', 'driver/start.c', 'driver/streams.c',
+  'driver/user_objects.c', 'driver/virtual_memory.c',
   soversion: '1',
   dependencies: [stand_in, emulator_profile, ptx, libdl],
   kwargs: stand_in_options,
@@ -48,9 +47,9 @@ over_driver = declare_dependency(
 
 runtime_handlers = static_library(
   'runtime_handlers',
-  'runtime/calls.c', 'runtime/copies.c', 'runtime/devices.c', 'runtime/kernels.c',
-  'runtime/memory.c', 'runtime/properties.c', 'runtime/registry.c', 'runtime/streams.c',
-  'runtime/graphs.c', 'runtime/graph_nodes.c', 'runtime/version_12.c',
+  'runtime/calls.c', 'runtime/copies.c', 'runtime/devices.c', 'runtime/graph_nodes.c',
+  'runtime/graphs.c', 'runtime/kernels.c', 'runtime/memory.c', 'runtime/properties.c',
+  'runtime/registry.c', 'runtime/streams.c', 'runtime/version_12.c',
   dependencies: stand_in,
   pic: true,
 )
@@ -73,7 +72,8 @@ shared_library(
 )
 
 stand_in_math = shared_library(
-  'culprit-math', 'math/calls.c', 'math/copies.c', 'math/handles.c', 'math/machine.c',
+  'culprit-math',
+  'math/calls.c', 'math/copies.c', 'math/handles.c', 'math/statuses.c', 'math/support.c',
   'math/versions.c', 'math/work.c',
   link_with: stand_in_driver,
   dependencies: [stand_in, reference],
@@ -109,6 +109,7 @@ foreach name, major : {'cupti': '13', 'cupti-12': '12'}
   shared_library(
     name, entry_glue[2], 'cupti/calls.c',
     soversion: major,
+    c_args: '-DBUILT_FOR_CUDA_MAJOR=' + major,
     link_args: '-Wl,-soname,libcupti.so.' + major,
     dependencies: over_driver,
     kwargs: stand_in_options,

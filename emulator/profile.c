@@ -8,6 +8,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/sizes.h"
+#include "base/text.h"
 
 #define DEFAULT_DRIVER "580.65"
 
@@ -69,17 +71,11 @@ static const char *read_number(const char *text, uint64_t *number)
 
 static bool set_memory(struct profile *profile, const char *value, struct error *error)
 {
-    static const char *const units[] = {"", "K", "M", "G", "T"};
-    uint64_t number;
-    const char *unit = read_number(value, &number);
-    for (size_t power = 0; unit && number && power < COUNT_OF(units); power++) {
-        if (!strcasecmp(unit, units[power]) &&
-            number <= (uint64_t)MAX_MEMORY_GIB << 30 >> 10 * power) {
-            profile->memory_bytes = number << 10 * power;
-            return true;
-        }
-    }
-    return fail(error, "memory=%s is not a size like 512M or 2G, up to 1T", value);
+    uint64_t bytes;
+    if (!size_parse(value, &bytes) || !bytes || bytes > (uint64_t)MAX_MEMORY_GIB << 30)
+        return fail(error, "memory=%s is not a size like 512M or 2G, up to 1T", value);
+    profile->memory_bytes = bytes;
+    return true;
 }
 
 static bool set_count(struct profile *profile, const char *value, struct error *error)
@@ -161,12 +157,6 @@ static const struct setting {
     {"defect=", set_defect}, {"machine=", set_machine},
 };
 
-static void append(struct error *error, const char *separator, const char *word)
-{
-    size_t used = strlen(error->text);
-    snprintf(error->text + used, sizeof error->text - used, "%s%s", separator, word);
-}
-
 static bool apply_override(struct profile *profile, const char *item, struct error *error)
 {
     for (size_t at = 0; at < COUNT_OF(settings); at++) {
@@ -180,13 +170,13 @@ static bool apply_override(struct profile *profile, const char *item, struct err
             return true;
         }
     }
-    fail(error,
-         "unknown override '%.64s'; choose from memory=SIZE, count=N, driver=VERSION, steps=N, "
-         "lacks=N, xid=N, defect=FUNCTION, machine=FILE",
-         item);
+    struct text choices = {0};
     for (size_t at = 0; at < COUNT_OF(toggles); at++)
-        append(error, ", ", toggles[at].text);
-    return false;
+        text_add(&choices, ", %s", toggles[at].text);
+    return fail(error,
+                "unknown override '%.64s'; choose from memory=SIZE, count=N, driver=VERSION, "
+                "steps=N, lacks=N, xid=N, defect=FUNCTION, machine=FILE%s",
+                item, choices.characters);
 }
 
 static bool choose_card(struct profile *profile, const char *key, struct error *error)
@@ -207,10 +197,10 @@ static bool choose_card(struct profile *profile, const char *key, struct error *
         };
         return set_driver(profile, DEFAULT_DRIVER, error);
     }
-    fail(error, "unknown card '%.64s'; choose from", key);
+    struct text choices = {0};
     for (size_t at = 0; at < COUNT_OF(cards); at++)
-        append(error, at ? ", " : " ", cards[at].key);
-    return false;
+        text_add(&choices, "%s%s", at ? ", " : "", cards[at].key);
+    return fail(error, "unknown card '%.64s'; choose from %s", key, choices.characters);
 }
 
 bool profile_parse(const char *text, struct profile *profile, struct error *error)

@@ -207,6 +207,18 @@ def test_cupti_has_one_subscriber(driver, profile, results):
     assert passes(driver, "subscribe_three_times", profile=profile).stdout == results
 
 
+def test_each_card_has_its_own_mark_of_graph_memory(driver):
+    passes(driver, "each_card_has_its_own_mark_of_graph_memory", profile="count=2")
+
+
+@pytest.mark.parametrize(
+    ("library", "status"), [("libcublas.so.12", "0"), ("libcublas.so.13", "1")]
+)
+def test_a_driver_for_cuda_12_serves_only_that_versions_libraries(driver, library, status):
+    done = passes(driver, "print_the_status_of_cublas_create", library, profile="driver=550.54")
+    assert done.stdout == status
+
+
 def test_another_process_can_reserve_an_address_unless_hints_are_refused(driver):
     address = passes(driver, "print_an_address").stdout
     assert passes(driver, "reserve_at", address).stdout == address

@@ -34,7 +34,7 @@ CUptiResult emulate_cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_Cal
         return CUPTI_ERROR_INVALID_PARAMETER;
     if (!profile->count)
         return CUPTI_ERROR_UNKNOWN;
-    if (!emulator_driver_is_recent())
+    if (!emulator_driver_serves(BUILT_FOR_CUDA_MAJOR))
         return CUPTI_ERROR_NOT_INITIALIZED;
     if (profile->cupti_taken || atomic_exchange(&subscribed, true))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;

@@ -242,10 +242,9 @@ CUresult emulate_cuMemHostUnregister(void *pointer)
 
 CUresult emulate_cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 {
-    uint64_t total = emulator_profile()->memory_bytes;
     if (free_bytes)
         *free_bytes = device_free_bytes(context_current()->device);
     if (total_bytes)
-        *total_bytes = total;
+        *total_bytes = emulator_profile()->memory_bytes;
     return CUDA_SUCCESS;
 }

@@ -13,6 +13,7 @@ struct device {
     CUdevice ordinal;
     unsigned slot; /* its number before CUDA_VISIBLE_DEVICES */
     uint64_t used_bytes;
+    uint64_t most_graph_bytes;               /* since that mark was last reset */
     struct pool *default_pool, *chosen_pool; /* each may be NULL */
     struct context *primary;
     unsigned primary_users;

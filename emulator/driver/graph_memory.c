@@ -3,7 +3,6 @@
 #include "emulator/driver/heap.h"
 
 static ARRAY(struct graph_memory *) memories;
-static uint64_t most_reserved;
 
 /* Its context may have been reset. */
 static bool is_still_there(const struct graph_memory *memory)
@@ -66,7 +65,8 @@ CUresult graph_memory_make(struct context *context, uint64_t size, struct conten
                                 .memory = must_copy(&memory, sizeof memory)};
     ARRAY_PUSH(&memories, content->memory);
     uint64_t reserved = bytes_on(context->device, false);
-    most_reserved = reserved > most_reserved ? reserved : most_reserved;
+    if (reserved > context->device->most_graph_bytes)
+        context->device->most_graph_bytes = reserved;
     return CUDA_SUCCESS;
 }
 
@@ -98,7 +98,7 @@ CUresult emulate_cuDeviceGetGraphMemAttribute(CUdevice ordinal, CUgraphMem_attri
     bool is_high_mark = attribute == CU_GRAPH_MEM_ATTR_USED_MEM_HIGH ||
                         attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH;
     *(cuuint64_t *)value = is_high_mark
-                               ? most_reserved
+                               ? device->most_graph_bytes
                                : bytes_on(device, attribute == CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT);
     return CUDA_SUCCESS;
 }
@@ -112,6 +112,6 @@ CUresult emulate_cuDeviceSetGraphMemAttribute(CUdevice ordinal, CUgraphMem_attri
         (attribute != CU_GRAPH_MEM_ATTR_USED_MEM_HIGH &&
          attribute != CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH))
         return CUDA_ERROR_INVALID_VALUE;
-    most_reserved = bytes_on(device, false);
+    device->most_graph_bytes = bytes_on(device, false);
     return CUDA_SUCCESS;
 }

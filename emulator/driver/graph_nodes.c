@@ -132,7 +132,7 @@ CUresult emulate_cuGraphExecNodeSetParams(CUgraphExec executable, CUgraphNode ha
     return set_content(node, parameters);
 }
 
-/* A type's own struct is the start of its member of the union. NULL gives no valid type. */
+/* A type's own struct starts its member of the union. NULL gives a free of 0, which fails. */
 static CUgraphNodeParams widened(CUgraphNodeType type, size_t offset, const void *own, size_t size)
 {
     CUgraphNodeParams parameters = {.type = own ? type : CU_GRAPH_NODE_TYPE_MEM_FREE};

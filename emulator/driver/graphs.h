@@ -88,7 +88,7 @@ void user_objects_drop(struct graph *graph);
 /* Takes over the content, and adds it to what the stream captures. */
 void capture_add(struct stream *stream, struct content content);
 
-/* launch.c, copies.c, fills.c and streams.c check a node's work as they do a call's. */
+/* launch.c, copies.c, fills.c and host_functions.c check a node's work as they do a call's. */
 
 CUresult launch_make_work(const CUDA_KERNEL_NODE_PARAMS_v3 *kernel, struct work **work);
 CUresult launch_set_attribute(struct work *work, CUlaunchAttributeID id,

@@ -5,12 +5,7 @@
 #include "emulator/driver/calls.h"
 #include "emulator/driver/graphs.h"
 #include "emulator/driver/handles.h"
-#include "emulator/driver/modules.h"
-
-enum {
-    PORTABLE_CLUSTER_BLOCKS = 8,
-    MAX_CLUSTER_BLOCKS = 16,
-};
+#include "emulator/driver/occupancy.h"
 
 struct launch {
     const struct function *function;
@@ -160,15 +155,6 @@ CUresult launch_make_work(const CUDA_KERNEL_NODE_PARAMS_v3 *kernel, struct work 
     return status;
 }
 
-static unsigned most_cluster_blocks(const struct function *function)
-{
-    if (!emulator_attribute(0, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH))
-        return 1;
-    return function->attributes[CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED]
-               ? MAX_CLUSTER_BLOCKS
-               : PORTABLE_CLUSTER_BLOCKS;
-}
-
 static CUresult set_cluster(struct launch *launch, const uint32_t *cluster)
 {
     uint64_t blocks = 1;
@@ -182,15 +168,6 @@ static CUresult set_cluster(struct launch *launch, const uint32_t *cluster)
         return CUDA_ERROR_INVALID_CLUSTER_SIZE;
     memcpy(launch->shape.cluster, cluster, sizeof launch->shape.cluster);
     return CUDA_SUCCESS;
-}
-
-static uint64_t resident_on_card(const struct function *function, const uint32_t *block,
-                                 unsigned shared_bytes)
-{
-    int each = 0;
-    emulate_cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        &each, (CUfunction)function, (int)(block[0] * block[1] * block[2]), shared_bytes);
-    return (uint64_t)each * emulator_profile()->multiprocessors;
 }
 
 /* The other attributes only tune scheduling. */
@@ -297,33 +274,4 @@ CUresult emulate_cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x,
     CUlaunchConfig config = {grid_x,  grid_y,       grid_z, block_x,    block_y,
                              block_z, shared_bytes, stream, &attribute, 1};
     return emulate_cuLaunchKernelEx(&config, function, pointers, NULL);
-}
-
-CUresult emulate_cuOccupancyMaxPotentialClusterSize(int *blocks, CUfunction handle,
-                                                    const CUlaunchConfig *config)
-{
-    struct function *function;
-    TRY(blocks && config ? function_find(handle, context_current(), &function)
-                         : CUDA_ERROR_INVALID_VALUE);
-    *blocks = (int)most_cluster_blocks(function);
-    return CUDA_SUCCESS;
-}
-
-CUresult emulate_cuOccupancyMaxActiveClusters(int *clusters, CUfunction handle,
-                                              const CUlaunchConfig *config)
-{
-    struct function *function;
-    TRY(clusters && config ? function_find(handle, context_current(), &function)
-                           : CUDA_ERROR_INVALID_VALUE);
-    uint64_t blocks = 1;
-    for (unsigned at = 0; config->attrs && at < config->numAttrs; at++) {
-        const CUlaunchAttributeValue *value = &config->attrs[at].value;
-        if (config->attrs[at].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
-            blocks = (uint64_t)value->clusterDim.x * value->clusterDim.y * value->clusterDim.z;
-    }
-    if (!blocks || blocks > most_cluster_blocks(function))
-        return CUDA_ERROR_INVALID_CLUSTER_SIZE;
-    uint32_t block[] = {config->blockDimX, config->blockDimY, config->blockDimZ};
-    *clusters = (int)(resident_on_card(function, block, config->sharedMemBytes) / blocks);
-    return CUDA_SUCCESS;
 }

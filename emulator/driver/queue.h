@@ -57,7 +57,7 @@ void queue_push_on(uint64_t number);
 /* Finishes what the context has queued so far. */
 void queue_finish_context(const struct context *context);
 
-/* Returns with nothing queued in the context, even by other threads meanwhile. */
+/* Returns with nothing queued in the context (NULL: in any), even by other threads meanwhile. */
 void queue_drain(const struct context *context);
 
 /* Skips host functions, whose data has usually gone with `main`. */

@@ -11,7 +11,7 @@
 
 /* Never held over a driver call, whose callbacks may wait for another thread. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map occupancies; /* by handle */
+static struct map holdings_by_handle;
 
 enum outcome math_driver_step(CUresult result)
 {
@@ -54,14 +54,14 @@ static bool asks_for_stream(const struct api_function *function)
            strcmp(function->arguments[1].detail, "stream") == 0;
 }
 
-/* Makes the call, and keeps `occupancy` in step with its handle's. */
-static enum outcome consult_reference(struct math_call *call, struct occupancy *occupancy)
+/* Makes the call, and keeps `holdings` in step with its handle's. */
+static enum outcome consult_reference(struct math_call *call, struct holdings *holdings)
 {
     const struct api_function *function = call->function;
     uint64_t handle = math_word(call, ROLE_HANDLE) | math_word(call, ROLE_GONE);
-    struct occupancy *kept = map_get(&occupancies, handle);
+    struct holdings *kept = map_get(&holdings_by_handle, handle);
     if (kept)
-        *occupancy = *kept;
+        *holdings = *kept;
     if (kept && asks_for_stream(function) && call->frame->slots[1]) {
         *(CUstream *)call->frame->slots[1] = kept->stream;
         return OUTCOME_DONE;
@@ -69,22 +69,22 @@ static enum outcome consult_reference(struct math_call *call, struct occupancy *
     CHECK(reference_call(&call->caller, function, call->frame));
     const uint64_t *made = (const uint64_t *)math_word(call, ROLE_NEW);
     if (made && is_library_handle(function, ROLE_NEW))
-        map_put(&occupancies, *made, must_copy(occupancy, sizeof *occupancy));
+        map_put(&holdings_by_handle, *made, must_copy(holdings, sizeof *holdings));
     else if (is_library_handle(function, ROLE_GONE))
-        free(map_remove(&occupancies, handle));
+        free(map_remove(&holdings_by_handle, handle));
     else if (kept && function->flags & API_BINDS_STREAM)
         kept->stream = (CUstream)math_word(call, ROLE_STREAM);
     return OUTCOME_DONE;
 }
 
-static enum outcome use_device(struct math_call *call, const struct occupancy *occupancy)
+static enum outcome use_device(struct math_call *call, const struct holdings *holdings)
 {
     const struct api_function *function = call->function;
     CUstream stream = function->role_positions[ROLE_STREAM] >= 0
                           ? (CUstream)math_word(call, ROLE_STREAM)
-                          : occupancy->stream;
-    CHECK(math_driver_step(math_ensure_context()));
-    CHECK(machine_suits(call));
+                          : holdings->stream;
+    CHECK(math_driver_step(math_ensure_context(call)));
+    CHECK(support_check(call));
     emulator_catch_up();
     struct operation *operation = call->operation;
     bool waits = function->flags & API_WAITS || (operation && operation->host_result.destination);
@@ -94,9 +94,8 @@ static enum outcome use_device(struct math_call *call, const struct occupancy *o
                      function->symbol, operation->lacking_because ? ": " : "",
                      operation->lacking_because ? operation->lacking_because : "");
     if (operation)
-        CHECK(math_driver_step(work_launch(occupancy, stream, operation)));
-    /* A real search times its candidates, so it waits for the stream and meets any earlier fault.
-     */
+        CHECK(math_driver_step(work_launch(holdings, stream, operation)));
+    /* A real search times its candidates, so it waits and meets any earlier fault. */
     if (waits)
         CHECK(math_driver_step(emulator_driver()->cuStreamSynchronize(stream)));
     return OUTCOME_DONE;
@@ -105,22 +104,22 @@ static enum outcome use_device(struct math_call *call, const struct occupancy *o
 static enum outcome perform(struct math_call *call)
 {
     const struct api_function *function = call->function;
-    struct occupancy occupancy = {0};
+    struct holdings holdings = {0};
     bool creates = is_library_handle(function, ROLE_NEW) && math_word(call, ROLE_NEW);
     if (creates) {
         *(void **)math_word(call, ROLE_NEW) = NULL;
-        CHECK(math_driver_step(occupancy_take(&occupancy, function->library)));
+        CHECK(math_driver_step(holdings_take(&holdings, call)));
     }
     pthread_mutex_lock(&lock);
-    enum outcome outcome = consult_reference(call, &occupancy);
+    enum outcome outcome = consult_reference(call, &holdings);
     pthread_mutex_unlock(&lock);
     if (outcome == OUTCOME_LACKING)
         emulator_say("the emulator does not support this call of %s: %s", function->symbol,
                      reference_failure()->why.text);
     if (outcome ? creates : is_library_handle(function, ROLE_GONE))
-        occupancy_give_up(&occupancy);
+        holdings_give_up(&holdings);
     CHECK(outcome);
-    return call->operation || function->flags & API_WAITS ? use_device(call, &occupancy)
+    return call->operation || function->flags & API_WAITS ? use_device(call, &holdings)
                                                           : OUTCOME_DONE;
 }
 
@@ -134,7 +133,7 @@ uint64_t emulator_math_call(unsigned row, int major, const struct api_frame *fra
     if (versions_answer(&call, &result))
         return result;
     if (strcmp(call.function->symbol, emulator_profile()->defect) == 0)
-        return (uint64_t)versions_defect(&call);
+        return (uint64_t)status_of_defect(&call);
     enum outcome outcome;
     if (call.function->action == ACTION_LIBRARY) {
         outcome = perform(&call);
@@ -146,5 +145,5 @@ uint64_t emulator_math_call(unsigned row, int major, const struct api_frame *fra
     }
     if (call.operation)
         operation_free(call.operation);
-    return (uint64_t)versions_status(&call, outcome);
+    return (uint64_t)status_of_outcome(&call, outcome);
 }

@@ -23,12 +23,18 @@ static inline uint64_t math_word(const struct math_call *call, enum api_role rol
     return position < 0 ? 0 : api_frame_word(call->frame, &call->function->arguments[position]);
 }
 
+/* cuDNN 9 renumbered its statuses and its versions. */
+static inline bool is_old_cudnn(const struct math_call *call)
+{
+    return call->function->library == API_CUDNN && call->major < 9;
+}
+
 /* Explains a driver's failure. */
 enum outcome math_driver_step(CUresult result);
 
 /* handles.c: what a library's handle holds on its card. */
 
-struct occupancy {
+struct holdings {
     CUstream stream;
     CUdeviceptr scratch;
     CUmodule module;
@@ -36,10 +42,10 @@ struct occupancy {
 };
 
 /* Like the runtime, these libraries take the primary context if the thread has none. */
-CUresult math_ensure_context(void);
+CUresult math_ensure_context(const struct math_call *call);
 
-CUresult occupancy_take(struct occupancy *occupancy, enum api_library library);
-void occupancy_give_up(const struct occupancy *occupancy);
+CUresult holdings_take(struct holdings *holdings, const struct math_call *call);
+void holdings_give_up(const struct holdings *holdings);
 
 /* copies.c */
 
@@ -47,22 +53,30 @@ enum outcome math_copy(const struct math_call *call);
 
 /* work.c */
 
-CUresult work_load_kernel(struct occupancy *occupancy, enum api_library library);
+CUresult work_load_kernel(struct holdings *holdings, enum api_library library);
 
 /* Takes the operation over. */
-CUresult work_launch(const struct occupancy *occupancy, CUstream stream,
-                     struct operation *operation);
+CUresult work_launch(const struct holdings *holdings, CUstream stream, struct operation *operation);
 
-/* versions.c: what differs between the libraries and their versions. */
+/* versions.c: the release that each library plays. */
+
+/* The major version of CUDA that it was built for. */
+int versions_cuda_major(const struct math_call *call);
 
 /* Answers a question about the library itself. False for any other call. */
 bool versions_answer(const struct math_call *call, uint64_t *result);
 
+/* statuses.c */
+
 /* What a defect inside the library returns: MAPPING_ERROR. */
-int versions_defect(const struct math_call *call);
+int status_of_defect(const struct math_call *call);
 
 /* The status for an outcome. It also keeps the words, for cudnnGetLastErrorString. */
-int versions_status(const struct math_call *call, enum outcome outcome);
+int status_of_outcome(const struct math_call *call, enum outcome outcome);
 
-/* machine.c: fails work that this release of cuDNN could not do on the profile's machine. */
-enum outcome machine_suits(const struct math_call *call);
+/* The answers of cudnnGetErrorString and its like, and of cudnnGetLastErrorString. */
+uint64_t status_name(const struct math_call *call);
+uint64_t status_last_words(const struct math_call *call);
+
+/* support.c: fails work that this release of cuDNN could not do on the profile's machine. */
+enum outcome support_check(const struct math_call *call);

@@ -26,7 +26,7 @@ enum outcome math_copy(const struct math_call *call)
         .WidthInBytes = lines.width,
         .Height = lines.count,
     };
-    CHECK(math_driver_step(math_ensure_context()));
+    CHECK(math_driver_step(math_ensure_context(call)));
     CUresult result =
         call->function->flags & API_ASYNC
             ? driver->cuMemcpy2DAsync_v2(&rows, (CUstream)math_word(call, ROLE_STREAM))

@@ -6,12 +6,12 @@ enum {
     SCRATCH_BYTES = 4 << 20, /* so that a full card fails here, as it does with a real library */
 };
 
-CUresult math_ensure_context(void)
+CUresult math_ensure_context(const struct math_call *call)
 {
     const struct driver_entries *driver = emulator_driver();
     struct context_view view = {0};
     CUcontext context;
-    if (!emulator_driver_is_recent())
+    if (!emulator_driver_serves(versions_cuda_major(call)))
         return (CUresult)cudaErrorInsufficientDriver;
     if (emulator_current_context(&view) && (view.active || !view.primary))
         return CUDA_SUCCESS;
@@ -20,26 +20,26 @@ CUresult math_ensure_context(void)
     return driver->cuCtxSetCurrent(context);
 }
 
-static CUresult occupy(struct occupancy *occupancy, enum api_library library)
+static CUresult acquire(struct holdings *holdings, const struct math_call *call)
 {
-    TRY(math_ensure_context());
+    TRY(math_ensure_context(call));
     emulator_catch_up();
-    TRY(work_load_kernel(occupancy, library));
-    return emulator_driver()->cuMemAlloc_v2(&occupancy->scratch, SCRATCH_BYTES);
+    TRY(work_load_kernel(holdings, call->function->library));
+    return emulator_driver()->cuMemAlloc_v2(&holdings->scratch, SCRATCH_BYTES);
 }
 
-CUresult occupancy_take(struct occupancy *occupancy, enum api_library library)
+CUresult holdings_take(struct holdings *holdings, const struct math_call *call)
 {
-    CUresult result = occupy(occupancy, library);
+    CUresult result = acquire(holdings, call);
     if (result)
-        occupancy_give_up(occupancy);
+        holdings_give_up(holdings);
     return result;
 }
 
-void occupancy_give_up(const struct occupancy *occupancy)
+void holdings_give_up(const struct holdings *holdings)
 {
     /* If the module has gone with its context, the scratch address may be someone else's now. */
-    if (occupancy->module && !emulator_driver()->cuModuleUnload(occupancy->module) &&
-        occupancy->scratch)
-        emulator_driver()->cuMemFree_v2(occupancy->scratch);
+    if (holdings->module && !emulator_driver()->cuModuleUnload(holdings->module) &&
+        holdings->scratch)
+        emulator_driver()->cuMemFree_v2(holdings->scratch);
 }

@@ -98,7 +98,7 @@ static CUresult run_kernel(const void *parameters)
 }
 
 /* The PTX only gives the kernel a name and a parameter, for those who watch the launch. */
-CUresult work_load_kernel(struct occupancy *occupancy, enum api_library library)
+CUresult work_load_kernel(struct holdings *holdings, enum api_library library)
 {
     char name[32];
     char ptx[256];
@@ -107,21 +107,20 @@ CUresult work_load_kernel(struct occupancy *occupancy, enum api_library library)
              ".version 7.0\n.target sm_50\n.address_size 64\n"
              ".visible .entry %s(.param .u64 operation)\n{\n    trap;\n}\n",
              name);
-    TRY(emulator_driver()->cuModuleLoadData(&occupancy->module, ptx));
-    TRY(emulator_driver()->cuModuleGetFunction(&occupancy->kernel, occupancy->module, name));
-    emulator_make_native(occupancy->kernel, run_kernel);
+    TRY(emulator_driver()->cuModuleLoadData(&holdings->module, ptx));
+    TRY(emulator_driver()->cuModuleGetFunction(&holdings->kernel, holdings->module, name));
+    emulator_make_native(holdings->kernel, run_kernel);
     return CUDA_SUCCESS;
 }
 
-CUresult work_launch(const struct occupancy *occupancy, CUstream stream,
-                     struct operation *operation)
+CUresult work_launch(const struct holdings *holdings, CUstream stream, struct operation *operation)
 {
     uint64_t key = emulator_is_capturing(stream) ? CAPTURED_KEY : 0;
     pthread_mutex_lock(&queued.lock);
     key |= ++queued.last_key;
     map_put(&queued.operations, key, operation);
     pthread_mutex_unlock(&queued.lock);
-    CUresult result = emulator_driver()->cuLaunchKernel(occupancy->kernel, 1, 1, 1, 32, 1, 1, 0,
+    CUresult result = emulator_driver()->cuLaunchKernel(holdings->kernel, 1, 1, 1, 32, 1, 1, 0,
                                                         stream, (void *[]){&key}, NULL);
     if (result && !(key & CAPTURED_KEY) && (operation = take_queued(key)))
         operation_free(operation);

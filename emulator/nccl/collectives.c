@@ -199,18 +199,18 @@ static int in_context(CUresult (*step)(struct task *), struct task *task)
     return nccl_driver_step(status);
 }
 
-static int first_step(void *task)
+static int post_step(void *task)
 {
     return in_context(queue_post, task);
 }
 
-static int second_step(void *task)
+static int hurry_step(void *task)
 {
     return in_context(hurry, task);
 }
 
 /* A fault of the post is one that a card would report later. */
-static int third_step(void *task)
+static int delivery_step(void *task)
 {
     in_context(queue_delivery, task);
     return NCCL_SUCCESS;
@@ -229,7 +229,7 @@ static uint64_t word_of(const void *call, enum api_role role)
 
 static int issue(const char *symbol, struct arguments arguments)
 {
-    static const task_step steps[TASK_STEPS] = {first_step, second_step, third_step};
+    static const task_step steps[TASK_STEPS] = {post_step, hurry_step, delivery_step};
     struct communicator *communicator = arguments.communicator;
     TRY(communicator_check(communicator));
     struct task task = {.asked = {.arguments = arguments}};

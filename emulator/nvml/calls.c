@@ -77,11 +77,7 @@ int nvmlDeviceGetCudaComputeCapability(void *device, int *major, int *minor)
 
 int nvmlDeviceGetMemoryInfo(void *device, struct nvml_memory *memory)
 {
-    uint64_t used = 0;
-    for (unsigned seat = 0; seat < MACHINE_SEATS; seat++) {
-        uint64_t bytes = machine.state->used_bytes[seat][card_of(device)];
-        used += bytes && machine_occupant(&machine, seat) ? bytes : 0;
-    }
+    uint64_t used = machine_used_by_others(&machine, card_of(device));
     *memory = (struct nvml_memory){profile.memory_bytes, profile.memory_bytes - used, used};
     return 0;
 }

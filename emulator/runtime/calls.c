@@ -11,7 +11,7 @@ static cudaError_t start_driver(void)
     if (started)
         return cudaSuccess;
     cudaError_t status = DRIVER(cuInit, 0);
-    if ((int)emulator_profile()->cuda_version / 1000 < runtime_version / 1000)
+    if (!emulator_driver_serves(runtime_version / 1000))
         return cudaErrorInsufficientDriver;
     started = !status;
     return status;

@@ -1,24 +1,6 @@
 /* Graphs' shapes and launches. Their handles, flags and outcomes are the driver's. */
 #include "emulator/runtime/calls.h"
 
-cudaError_t emulate_cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph,
-                                                  const cudaGraphNode_t *earlier,
-                                                  const cudaGraphEdgeData *edges, size_t count,
-                                                  enum cudaStreamCaptureMode mode)
-{
-    return DRIVER(cuStreamBeginCaptureToGraph, stream, graph, earlier,
-                  (const CUgraphEdgeData *)edges, count, (CUstreamCaptureMode)mode);
-}
-
-cudaError_t emulate_cudaStreamUpdateCaptureDependencies(cudaStream_t stream,
-                                                        cudaGraphNode_t *earlier,
-                                                        const cudaGraphEdgeData *edges,
-                                                        size_t count, unsigned flags)
-{
-    return DRIVER(cuStreamUpdateCaptureDependencies_v2, stream, earlier,
-                  (const CUgraphEdgeData *)edges, count, flags);
-}
-
 cudaError_t emulate_cudaGraphCreate(cudaGraph_t *graph, unsigned flags)
 {
     return DRIVER(cuGraphCreate, graph, flags);
@@ -27,6 +9,11 @@ cudaError_t emulate_cudaGraphCreate(cudaGraph_t *graph, unsigned flags)
 cudaError_t emulate_cudaGraphClone(cudaGraph_t *clone, cudaGraph_t graph)
 {
     return DRIVER(cuGraphClone, clone, graph);
+}
+
+cudaError_t emulate_cudaGraphDestroy(cudaGraph_t graph)
+{
+    return DRIVER(cuGraphDestroy, graph);
 }
 
 cudaError_t emulate_cudaGraphDestroyNode(cudaGraphNode_t node)

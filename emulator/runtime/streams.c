@@ -78,6 +78,24 @@ cudaError_t emulate_cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamC
     return DRIVER(cuStreamBeginCapture_v2, stream, (CUstreamCaptureMode)mode);
 }
 
+cudaError_t emulate_cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph,
+                                                  const cudaGraphNode_t *earlier,
+                                                  const cudaGraphEdgeData *edges, size_t count,
+                                                  enum cudaStreamCaptureMode mode)
+{
+    return DRIVER(cuStreamBeginCaptureToGraph, stream, graph, earlier,
+                  (const CUgraphEdgeData *)edges, count, (CUstreamCaptureMode)mode);
+}
+
+cudaError_t emulate_cudaStreamUpdateCaptureDependencies(cudaStream_t stream,
+                                                        cudaGraphNode_t *earlier,
+                                                        const cudaGraphEdgeData *edges,
+                                                        size_t count, unsigned flags)
+{
+    return DRIVER(cuStreamUpdateCaptureDependencies_v2, stream, earlier,
+                  (const CUgraphEdgeData *)edges, count, flags);
+}
+
 cudaError_t emulate_cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
 {
     return DRIVER(cuStreamEndCapture, stream, graph);
@@ -101,11 +119,6 @@ cudaError_t emulate_cudaStreamGetCaptureInfo(cudaStream_t stream,
 cudaError_t emulate_cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
 {
     return DRIVER(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *)mode);
-}
-
-cudaError_t emulate_cudaGraphDestroy(cudaGraph_t graph)
-{
-    return DRIVER(cuGraphDestroy, graph);
 }
 
 cudaError_t emulate_cudaEventCreate(cudaEvent_t *event)

@@ -275,6 +275,29 @@ CASE(cudnn_takes_the_threads_own_context)
     EXPECT(dlopen("libcudart.so.13", RTLD_NOW | RTLD_NOLOAD), NULL);
 }
 
+/* The argument is the library. */
+CASE(print_the_status_of_cublas_create)
+{
+    static void *handle;
+    int (*create)(void **) = dlsym(dlopen(argument, RTLD_NOW), "cublasCreate_v2");
+    printf("%d", create(&handle));
+}
+
+CASE(each_card_has_its_own_mark_of_graph_memory)
+{
+    CUgraph graph;
+    CUgraphNode node;
+    CUDA_MEM_ALLOC_NODE_PARAMS allocation = {.bytesize = GRANULE};
+    cuuint64_t most;
+    start();
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &allocation));
+    OK(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH, &most));
+    EXPECT(most, GRANULE);
+    OK(cuDeviceGetGraphMemAttribute(1, CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH, &most));
+    EXPECT(most, 0);
+}
+
 CASE(print_where_it_loads_from)
 {
     Dl_info place;

@@ -18,7 +18,7 @@ static bool can_write_jit_cache(void)
            ((mkdir(path, S_IRWXU) == 0 || errno == EEXIST) && access(path, W_OK | X_OK) == 0);
 }
 
-enum outcome machine_suits(const struct math_call *call)
+enum outcome support_check(const struct math_call *call)
 {
     const struct profile *profile = emulator_profile();
     if (call->function->library != API_CUDNN)
