@@ -61,6 +61,12 @@ void ranges_remove(ranges *set, struct range *range)
     memmove(range, range + 1, (size_t)(set->items + set->count - range) * sizeof *range);
 }
 
+void ranges_evict(ranges *set, uint64_t base, uint64_t size)
+{
+    for (struct range *found; (found = ranges_overlapping(set, base, size));)
+        ranges_remove(set, found);
+}
+
 void ranges_cut(ranges *set, uint64_t base, uint64_t size)
 {
     uint64_t end = base + size;

@@ -33,5 +33,8 @@ void ranges_add(ranges *set, struct range range);
 void ranges_merge(ranges *set, uint64_t base, uint64_t size);
 void ranges_remove(ranges *set, struct range *range);
 
+/* Removes, whole, each range that overlaps the given one. */
+void ranges_evict(ranges *set, uint64_t base, uint64_t size);
+
 /* Takes those addresses out, and keeps what is left of the ranges that they were in. */
 void ranges_cut(ranges *set, uint64_t base, uint64_t size);

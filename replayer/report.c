@@ -10,13 +10,6 @@ enum {
     MAX_LISTED = 50
 };
 
-/* Declares `text` as what the function's last arguments format to. */
-#define FORMAT_INTO(text, format)                                                                  \
-    va_list arguments;                                                                             \
-    va_start(arguments, format);                                                                   \
-    char *text = must_vformat(format, arguments);                                                  \
-    va_end(arguments)
-
 static void add_node(struct finding *finding, const struct call *node)
 {
     struct call maker;
@@ -158,20 +151,30 @@ static void free_texts(texts *list)
     ARRAY_FREE(list);
 }
 
+static void finding_free(struct finding *finding)
+{
+    free(finding->function);
+    free(finding->kernel);
+    free(finding->file);
+    free(finding->summary);
+    free(finding->fix);
+    free(finding->noticing_function);
+    free_texts(&finding->evidence);
+    ARRAY_FREE(&finding->figures);
+    free(finding);
+}
+
+void report_drop_finding(struct report *report, size_t index)
+{
+    struct finding **at = &report->findings.items[index];
+    finding_free(*at);
+    memmove(at, at + 1, (--report->findings.count - index) * sizeof(struct finding *));
+}
+
 void report_free(struct report *report)
 {
-    ARRAY_EACH(each, &report->findings) {
-        struct finding *finding = *each;
-        free(finding->function);
-        free(finding->kernel);
-        free(finding->file);
-        free(finding->summary);
-        free(finding->fix);
-        free(finding->noticing_function);
-        free_texts(&finding->evidence);
-        ARRAY_FREE(&finding->figures);
-        free(finding);
-    }
+    ARRAY_EACH(finding, &report->findings)
+        finding_free(*finding);
     ARRAY_EACH(difference, &report->differences) {
         free(difference->function);
         free(difference->recorded);

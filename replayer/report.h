@@ -123,6 +123,13 @@ struct report {
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+/* Declares `text` as what the function's last arguments format to, for it to free. */
+#define FORMAT_INTO(text, format)                                                                  \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    char *text = must_vformat(format, arguments);                                                  \
+    va_end(arguments)
+
 /* The report owns the finding. `call` may be NULL; it gives its stack, and a launch its kernel. */
 PRINTF_LIKE(5)
 struct finding *report_finding(struct report *report, const struct call *call, const char *kind,
@@ -132,6 +139,11 @@ PRINTF_LIKE(2) void finding_fix(struct finding *finding, const char *format, ...
 void finding_set_process(struct finding *finding, const struct trace_process *process);
 void finding_figure(struct finding *finding, const char *name, int64_t value);
 
+static inline bool finding_is(const struct finding *finding, const char *kind)
+{
+    return strcmp(finding->kind, kind) == 0;
+}
+
 /* NULL if it has none of that name. */
 const struct figure *finding_find_figure(const struct finding *finding, const char *name);
 
@@ -139,6 +151,9 @@ const struct figure *finding_find_figure(const struct finding *finding, const ch
 PRINTF_LIKE(3)
 void report_unchecked(struct report *report, const struct call *call, const char *format, ...);
 PRINTF_LIKE(2) void report_note(struct report *report, const char *format, ...);
+
+/* Frees the finding at that index. The others keep their order. */
+void report_drop_finding(struct report *report, size_t index);
 
 /* Puts the root cause first. */
 void report_sort(struct report *report);

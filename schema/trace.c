@@ -365,6 +365,12 @@ int64_t trace_meta_number(const struct trace *trace, const char *name)
     return value ? strtoll(value, NULL, 10) : 0;
 }
 
+int64_t trace_fact_number(const struct trace_process *process, const char *name, int64_t if_absent)
+{
+    const char *value = trace_fact(process, name);
+    return value ? strtoll(value, NULL, 10) : if_absent;
+}
+
 const char *trace_fact(const struct trace_process *process, const char *name)
 {
     return find_fact(process->facts.items, process->facts.count, name);

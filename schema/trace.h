@@ -142,6 +142,7 @@ const char *trace_fact(const struct trace_process *process, const char *name);
 const char *trace_constant(const struct trace *trace, const char *type, int64_t value);
 
 int64_t trace_meta_number(const struct trace *trace, const char *name);
+int64_t trace_fact_number(const struct trace_process *process, const char *name, int64_t if_absent);
 struct trace_process *trace_process(const struct trace *trace, int64_t id);
 
 /* The loaded library whose file name starts so, in that process or, for NULL, in any. */

@@ -52,6 +52,12 @@ def test_the_demo_names_every_link_from_the_upload_to_cudnn(tmp_path):
             ["illegal-address", "out-of-bounds-read"],
             "scatter",
         ),
+        (
+            "near_miss_then_fault",
+            "cpu:rtx5090,taps=cupti",
+            ["out-of-bounds-write", "out-of-bounds-read"],
+            "noticed",
+        ),
         ("copied_index", "cpu", ["out-of-bounds-write"], "Before that, it was uploaded"),
         ("healthy", "cpu:t4,count=0", ["no-device"], "no GPU"),
         ("healthy", "cpu:t4,driver=440.33", ["driver-too-old"], "CUDA 10.2"),

@@ -5,20 +5,14 @@
 
 void bisector_tell(const struct bisector *bisector, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = must_vformat(format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     bisector->options->tell(text);
     free(text);
 }
 
 void bisector_note(const struct bisector *bisector, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = must_vformat(format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     ARRAY_PUSH(&bisector->result->notes, text);
 }
 

@@ -38,7 +38,7 @@ static void name_driver(struct version *version, int64_t cuda)
     char *real = realpath(version->library, NULL);
     const char *ending = real ? strstr(basename(real), ".so.") : NULL;
     const char *release = ending ? ending + strlen(".so.") : "";
-    bool is_release = version_order(release) >= version_order("100");
+    bool is_release = is_driver_release(release);
     version->name = is_release ? must_format("%s", release)
                                : must_format("for CUDA %s", cuda_version_phrase(cuda).text);
     version->order = cuda % 1000000 * 1000000000 + (is_release ? version_order(release) : 0);

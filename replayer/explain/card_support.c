@@ -125,10 +125,9 @@ struct finding *cudnn_lacks_card(struct inquiry *inquiry)
     enum certainty certainty = unsuited < inquiry->machine->devices.count ? CERTAINTY_POSSIBLE
                                : cudnn_files_lack(inquiry, card)          ? CERTAINTY_PROVEN
                                                                           : CERTAINTY_LIKELY;
-    struct finding *finding =
-        inquiry_finding(inquiry, "unsupported-arch", certainty,
-                        must_format("cuDNN %s%sdoes not support the %s.", release.text,
-                                    release.text[0] ? " " : "", card_words(card).characters));
+    struct finding *finding = inquiry_finding(
+        inquiry, "unsupported-arch", certainty, "cuDNN %s%sdoes not support the %s.", release.text,
+        release.text[0] ? " " : "", card_words(card).characters);
     add_advice(finding, support, card);
     add_cudnn_files(inquiry, finding);
     return finding;
@@ -167,11 +166,10 @@ struct finding *file_lacks_card(struct inquiry *inquiry)
     ARRAY_EACH(file, &inquiry->loaded) {
         if (!is_own_without_code(*file, card))
             continue;
-        struct finding *finding =
-            inquiry_finding(inquiry, "unsupported-arch",
-                            job_failed(inquiry) ? CERTAINTY_LIKELY : CERTAINTY_POSSIBLE,
-                            must_format("%s has no code for the %s.", basename((*file)->path),
-                                        card_words(card).characters));
+        struct finding *finding = inquiry_finding(
+            inquiry, "unsupported-arch",
+            job_failed(inquiry) ? CERTAINTY_LIKELY : CERTAINTY_POSSIBLE,
+            "%s has no code for the %s.", basename((*file)->path), card_words(card).characters);
         finding_add_files_without_code(inquiry, finding);
         finding_fix(finding, "Use a build that has code for sm_%" PRId64 ", or rebuild for it.",
                     card->sm);

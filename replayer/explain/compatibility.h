@@ -7,6 +7,12 @@
 /* "9.10.2.21" as 9010002, to compare; 0 for a text with no number. */
 int64_t version_order(const char *text);
 
+/* Whether the ending of a libcuda.so's name is a release. WSL's, 1.1, is none. */
+static inline bool is_driver_release(const char *text)
+{
+    return version_order(text) >= version_order("100");
+}
+
 struct cudnn_support {
     int64_t first, last;          /* releases, as version_order() gives them */
     int64_t oldest_sm, newest_sm; /* the latter is 0 where newer cards run its PTX */

@@ -1,3 +1,4 @@
+/* What the recording itself could not see. */
 #include <inttypes.h>
 
 #include "replayer/explain/rules.h"
@@ -86,6 +87,19 @@ static void note_other_pools(const struct replay *replay)
     }
 }
 
+static void list_unrecorded_copies(const struct replay *replay)
+{
+    static const struct {
+        const char *fact, *name;
+    } libraries[] = {
+        {"cudnn_bypassed", "cuDNN"}, {"cublas_bypassed", "cuBLAS"}, {"nccl_bypassed", "NCCL"}};
+    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+        if (trace_fact(replay->process, libraries[i].fact))
+            report_unchecked(replay->report, NULL,
+                             "the job used more copies of %s than are recorded", libraries[i].name);
+    }
+}
+
 void explain_process_coverage(const struct replay *replay)
 {
     static const char *const unsupported[] = {"libcufft.so", "libcusparse.so", "libcusolver.so",
@@ -100,15 +114,7 @@ void explain_process_coverage(const struct replay *replay)
     if (trace_fact(process, "python_unknown"))
         report_note(replay->report, "The job's version of Python is not one whose frames culprit "
                                     "can read, so its stacks are native ones.");
-    if (trace_fact(process, "cudnn_bypassed"))
-        report_unchecked(replay->report, NULL,
-                         "the job used more copies of cuDNN than are recorded");
-    if (trace_fact(process, "cublas_bypassed"))
-        report_unchecked(replay->report, NULL,
-                         "the job used more copies of cuBLAS than are recorded");
-    if (trace_fact(process, "nccl_bypassed"))
-        report_unchecked(replay->report, NULL,
-                         "the job used more copies of NCCL than are recorded");
+    list_unrecorded_copies(replay);
     if (trace_fact(process, "snapshots_missed"))
         report_note(replay->report, "Some snapshots were not taken, because the device did not "
                                     "answer in time or another thread was using it.");

@@ -79,7 +79,8 @@ struct finding *mixed_cudnn(struct inquiry *inquiry)
     bool said_so =
         inquiry->call && status_meaning(call_status(inquiry->call)) == MEANING_VERSION_MISMATCH;
     struct finding *finding = inquiry_finding(
-        inquiry, "library-mismatch", said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY, summary);
+        inquiry, "library-mismatch", said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY, "%s", summary);
+    free(summary);
     finding_add_cudnn_parts(inquiry, finding);
     return finding;
 }
@@ -96,10 +97,9 @@ struct finding *shadowed_cudnn(struct inquiry *inquiry)
             !have_same_stem(copy->path, loaded->path) || !clash(copy, loaded) ||
             release_of(copy) < release_of(loaded))
             continue;
-        struct finding *finding =
-            inquiry_finding(inquiry, "library-mismatch", CERTAINTY_LIKELY,
-                            must_format("cuDNN %s was loaded in place of the job's own %s.",
-                                        loaded->version, copy->version));
+        struct finding *finding = inquiry_finding(
+            inquiry, "library-mismatch", CERTAINTY_LIKELY,
+            "cuDNN %s was loaded in place of the job's own %s.", loaded->version, copy->version);
         finding_evidence(finding, "Loaded %s.", file_words(inquiry, loaded->path).characters);
         finding_add_choice(inquiry, finding, loaded->path);
         finding_evidence(finding, "It hid %s.", file_words(inquiry, copy->path).characters);

@@ -8,15 +8,13 @@ enum {
 void finding_recast(struct finding *finding, const char *kind, enum certainty certainty,
                     const char *summary_format, ...)
 {
-    va_list arguments;
-    va_start(arguments, summary_format);
+    FORMAT_INTO(summary, summary_format);
     /* The evidence has the bare status already, and a new summary repeats that memory ran out. */
     if (strstr(finding->summary, " failed with ") || finding_is(finding, "out-of-memory"))
         free(finding->summary);
     else
         ARRAY_PUSH(&finding->evidence, finding->summary);
-    finding->summary = must_vformat(summary_format, arguments);
-    va_end(arguments);
+    finding->summary = summary;
     finding->kind = kind;
     finding->certainty = certainty;
 }

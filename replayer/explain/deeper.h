@@ -15,11 +15,6 @@ PRINTF_LIKE(4)
 void finding_recast(struct finding *finding, const char *kind, enum certainty certainty,
                     const char *summary_format, ...);
 
-static inline bool finding_is(const struct finding *finding, const char *kind)
-{
-    return strcmp(finding->kind, kind) == 0;
-}
-
 /* Whether it says that a call or the device failed, and not why. */
 bool finding_is_unexplained(const struct finding *finding);
 

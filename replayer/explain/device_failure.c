@@ -1,3 +1,4 @@
+/* Ties a device's sticky error to its cause, and to the call that only passed it on. */
 #include <cuda.h>
 #include <inttypes.h>
 
@@ -69,7 +70,7 @@ void finding_add_noticer(const struct replay *replay, struct finding *finding)
 /* Whether a fault of that kind can give that status. */
 static bool accounts_for(const struct finding *finding, int64_t status)
 {
-    bool is_assertion = strcmp(finding->kind, "assertion") == 0;
+    bool is_assertion = finding_is(finding, "assertion");
     if (status == CUDA_ERROR_ASSERT)
         return is_assertion;
     if (status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_MISALIGNED_ADDRESS)
@@ -77,21 +78,18 @@ static bool accounts_for(const struct finding *finding, int64_t status)
     return status >= CUDA_ERROR_HARDWARE_STACK_ERROR && status <= CUDA_ERROR_LAUNCH_FAILED;
 }
 
-/* Of several faults, a card forgives those that land near their buffers. */
+/* How far outside its buffer a fault landed: a card forgives those that land near. */
 static uint64_t severity(const struct finding *finding)
 {
-    uint64_t offset = UINT64_MAX;
-    uint64_t size = 0;
-    ARRAY_EACH(figure, &finding->figures) {
-        int64_t value = figure->values[0];
-        if (strcmp(figure->name, "offset") == 0)
-            offset = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-        if (strcmp(figure->name, "buffer_bytes") == 0)
-            size = (uint64_t)value;
-    }
-    if (strncmp(finding->kind, "out-of-bounds", strlen("out-of-bounds")) != 0)
+    const struct figure *offset = finding_find_figure(finding, "offset");
+    const struct figure *size = finding_find_figure(finding, "buffer_bytes");
+    if (!offset || !size || strncmp(finding->kind, "out-of-bounds", strlen("out-of-bounds")) != 0)
         return UINT64_MAX;
-    return offset > size ? offset - size : offset;
+    if (offset->values[0] < 0)
+        return 0 - (uint64_t)offset->values[0];
+    return offset->values[0] > size->values[0]
+               ? (uint64_t)offset->values[0] - (uint64_t)size->values[0]
+               : 0;
 }
 
 void explain_device_failure(const struct replay *replay, size_t first_finding)

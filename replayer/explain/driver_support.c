@@ -2,7 +2,6 @@
 #include <driver_types.h>
 
 #include "replayer/explain/inquiry.h"
-#include "replayer/statuses.h"
 
 enum {
     FULL_BYTES = 1 << 20, /* with less than this free, a file system counts as full */
@@ -10,23 +9,14 @@ enum {
 
 static int64_t number_fact(const struct trace_process *process, const char *name)
 {
-    const char *value = process ? trace_fact(process, name) : NULL;
-    return value ? strtoll(value, NULL, 10) : 0;
-}
-
-static bool library_did_not_start(const struct inquiry *inquiry)
-{
-    const struct call *call = inquiry->call;
-    return call && api_is_math(call->function->library) && call->row->flags & API_DEVICE &&
-           call->row->role_positions[ROLE_NEW] == 0;
+    return process ? trace_fact_number(process, name, 0) : 0;
 }
 
 struct finding *driver_halves_differ(struct inquiry *inquiry)
 {
     const struct installed_file *library = inquiry_loaded(inquiry, "libcuda.so");
     const char *module = installation_setting(&inquiry->installation, 0, "kernel_module");
-    /* WSL's library is libcuda.so.1.1, which is no driver's version. */
-    if (!library || !module || version_order(library->version) < version_order("100") ||
+    if (!library || !module || !is_driver_release(library->version) ||
         version_order(module) == version_order(library->version))
         return NULL;
     /* A forward-compatibility package is a newer library over an older module, on purpose. */
@@ -37,10 +27,9 @@ struct finding *driver_halves_differ(struct inquiry *inquiry)
     bool has_cards = inquiry->machine && inquiry->machine->devices.count;
     if (!said_so && (is_meant || has_cards || !(inquiry->call || inquiry->is_checkup)))
         return NULL;
-    struct finding *finding =
-        inquiry_finding(inquiry, "library-mismatch", said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
-                        must_format("The driver's library is %s, but its kernel module is %s.",
-                                    library->version, module));
+    struct finding *finding = inquiry_finding(
+        inquiry, "library-mismatch", said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
+        "The driver's library is %s, but its kernel module is %s.", library->version, module);
     finding_evidence(finding, "Loaded %s.", file_words(inquiry, library->path).characters);
     finding_add_choice(inquiry, finding, library->path);
     finding_fix(finding,
@@ -72,14 +61,14 @@ struct finding *driver_too_old(struct inquiry *inquiry)
                    call_returned(inquiry, cudaErrorUnsupportedPtxVersion) ||
                    call_returned(inquiry, cudaErrorCallRequiresNewerDriver);
     bool may_be_why = inquiry->call
-                          ? library_did_not_start(inquiry) || library_broke(inquiry, API_CUDNN)
+                          ? starts_a_library(inquiry->call) || library_broke(inquiry, API_CUDNN)
                           : inquiry->is_checkup;
     if (!said_so && !(may_be_why && driver_is_too_old(driver, runtime)))
         return NULL;
     struct finding *finding = inquiry_finding(
         inquiry, "driver-too-old",
         said_so && driver > 0 && driver < runtime ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
-        must_format("The driver is older than the CUDA that the job was built with."));
+        "The driver is older than the CUDA that the job was built with.");
     if (driver > 0 && runtime > 0)
         finding_evidence(finding, "The driver supports CUDA %s, and the job's runtime is %s.",
                          cuda_version_phrase(driver).text, cuda_version_phrase(runtime).text);
@@ -125,9 +114,9 @@ struct finding *unusable_jit_cache(struct inquiry *inquiry)
     if (!trouble || !library_broke(inquiry, API_CUDNN) ||
         !strstr(call_status(inquiry->call).text, "INTERNAL_ERROR"))
         return NULL;
-    struct finding *finding = inquiry_finding(
-        inquiry, "jit-cache", CERTAINTY_POSSIBLE,
-        must_format("The cache in which the driver keeps compiled PTX %s.", trouble));
+    struct finding *finding =
+        inquiry_finding(inquiry, "jit-cache", CERTAINTY_POSSIBLE,
+                        "The cache in which the driver keeps compiled PTX %s.", trouble);
     const char *system = inquiry_setting(inquiry, "jit_cache_file_system");
     finding_evidence(finding, "The cache is %s, on a file system of type %s.", path,
                      system[0] ? system : "unknown");

@@ -1,40 +1,25 @@
+/* Calls that failed because of the machine, and jobs that left no call at all. */
 #include <driver_types.h>
-#include <inttypes.h>
 
 #include "replayer/explain/installed.h"
 #include "replayer/explain/rules.h"
+#include "schema/cuda_libraries.h"
 
 enum {
-    CUDNN_START_BYTES = 256 << 20
-}; /* with less than this free, cuDNN may fail to start */
+    CUDNN_START_BYTES = 256 << 20, /* with less than this free, cuDNN may fail to start */
+};
 
 #define DRIVER_FIX                                                                                 \
     "Install NVIDIA's driver, or start the container with its GPUs (docker run --gpus all). To "   \
     "debug without a GPU, record with --device cpu."
 
-static bool has_status(const struct call *call, int64_t status)
-{
-    return !api_is_math(call->function->library) && call->status == status;
-}
-
-static bool library_did_not_start(const struct call *call)
-{
-    return call->row->flags & API_DEVICE && call->row->role_positions[ROLE_NEW] == 0;
-}
-
-static int64_t number_fact(const struct replay *replay, const char *name)
-{
-    const char *value = trace_fact(replay->process, name);
-    return value ? strtoll(value, NULL, 10) : -1;
-}
-
 static struct finding *no_driver(const struct replay *replay, const struct call *call)
 {
     const struct trace_library *driver = trace_loaded(replay->trace, replay->process, "libcuda.so");
-    bool is_stub =
-        driver && (has_status(call, cudaErrorStubLibrary) || strstr(driver->real_path, "/stubs/"));
+    bool is_stub = driver && (has_cuda_status(call, cudaErrorStubLibrary) ||
+                              strstr(driver->real_path, "/stubs/"));
     if ((driver && !is_stub) || replay->process->devices.count ||
-        !(is_stub || has_status(call, cudaErrorInsufficientDriver) || library_did_not_start(call)))
+        !(is_stub || has_cuda_status(call, cudaErrorInsufficientDriver) || starts_a_library(call)))
         return NULL;
     bool loads_were_seen = trace_loaded(replay->trace, replay->process, "");
     struct finding *finding = report_finding(replay->report, call, "no-driver",
@@ -54,8 +39,8 @@ static struct finding *no_driver(const struct replay *replay, const struct call 
 
 static struct finding *no_device(const struct replay *replay, const struct call *call)
 {
-    bool said_so = has_status(call, cudaErrorNoDevice);
-    if (!said_so && (!library_did_not_start(call) || replay->process->devices.count))
+    bool said_so = has_cuda_status(call, cudaErrorNoDevice);
+    if (!said_so && (!starts_a_library(call) || replay->process->devices.count))
         return NULL;
     struct finding *finding = report_finding(replay->report, call, "no-device",
                                              said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
@@ -66,10 +51,9 @@ static struct finding *no_device(const struct replay *replay, const struct call 
 
 static struct finding *out_of_memory(const struct replay *replay, const struct call *call)
 {
-    int64_t free_bytes = number_fact(replay, "free_bytes_at_failure");
-    bool said_so = has_status(call, cudaErrorMemoryAllocation);
-    if (!said_so &&
-        (!library_did_not_start(call) || free_bytes < 0 || free_bytes >= CUDNN_START_BYTES))
+    int64_t free_bytes = trace_fact_number(replay->process, "free_bytes_at_failure", -1);
+    bool said_so = has_cuda_status(call, cudaErrorMemoryAllocation);
+    if (!said_so && (!starts_a_library(call) || free_bytes < 0 || free_bytes >= CUDNN_START_BYTES))
         return NULL;
     struct finding *finding = report_finding(
         replay->report, call, "out-of-memory", said_so ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
@@ -124,10 +108,13 @@ static bool needed_a_driver(const struct trace *trace)
 
 void explain_silence(const struct trace *trace, struct report *report, bool is_checkup)
 {
+    ARRAY_EACH(process, &trace->processes) {
+        if (process->calls.count)
+            return;
+    }
     bool sought_driver = false;
     ARRAY_EACH(library, &trace->libraries)
-        sought_driver |=
-            !library->loaded && strncmp(basename(library->path), "libcuda.so", 10) == 0;
+        sought_driver |= !library->loaded && is_named(library->path, "libcuda.so");
     bool has_driver = trace_loaded(trace, NULL, "libcuda.so");
     if (has_driver && !trace_loaded(trace, NULL, "libcudart"))
         report_note(report, trace->emulated

@@ -114,21 +114,12 @@ static bool explain_process(struct run *run, struct replay *replay, struct error
     return ok;
 }
 
-bool explain_trace(const struct trace *trace, const struct replay_options *options,
-                   struct report *report, struct error *error)
+static bool explain_processes(struct run *run, const struct trace *trace, struct report *report,
+                              struct error *error)
 {
-    struct run run = {.options = options};
-    if (options->until_call && !process_of_call(trace, options->until_call, error))
-        return false;
-    if (!explain_choose_libraries(trace, options, &run.request, error) || !read_card(&run, error) ||
-        !choose_device(&run, report, error))
-        return false;
-    if (options->target == TARGET_GPU && !run.on_gpu)
-        return true;
-
+    const struct replay_options *options = run->options;
     struct lender *lender = options->ptx_from ? lender_open(options->ptx_from, error) : NULL;
     bool ok = lender || !options->ptx_from;
-    size_t calls = 0;
     unsigned seconds = options->timeout_seconds ? options->timeout_seconds : UINT_MAX;
     struct watch *watch =
         options->watch ? options->watch : watch_start(seconds, options->view_progress);
@@ -142,13 +133,17 @@ bool explain_trace(const struct trace *trace, const struct replay_options *optio
         if (options->until_call)
             replay_stop_at(&replay, (options->stops_before ? event_before_call : event_after_call)(
                                         process, options->until_call));
-        ok = ok && explain_process(&run, &replay, error);
+        ok = ok && explain_process(run, &replay, error);
         replay_free(&replay);
-        calls += process->calls.count;
     }
     lender_close(lender);
     if (!options->watch)
         watch_stop(watch);
+    return ok;
+}
+
+static void note_options(const struct replay_options *options, struct report *report)
+{
     if (options->until_call)
         report_note(report, "Replayed only up to call %" PRIu64 "%s.", options->until_call,
                     options->stops_before ? ", and not that one" : "");
@@ -157,13 +152,34 @@ bool explain_trace(const struct trace *trace, const struct replay_options *optio
                     "%" PRIu64 " launches ran on PTX from %s. It matches in name and parameters, "
                     "but is not the job's own code.",
                     report->kernels_borrowed, options->ptx_from);
+}
+
+/* In this order, since some of these rules speak only if nothing was found before them. */
+static void explain_job(const struct trace *trace, struct report *report)
+{
     explain_import(trace, report);
     explain_omissions(trace, report);
-    if (!calls && !trace_imported(trace) && !trace_meta(trace, "outside"))
+    if (!trace_imported(trace) && !trace_meta(trace, "outside"))
         explain_silence(trace, report, false);
     explain_installation(trace, report);
     explain_trace_coverage(trace, report);
     explain_damage(trace, report);
+}
+
+bool explain_trace(const struct trace *trace, const struct replay_options *options,
+                   struct report *report, struct error *error)
+{
+    struct run run = {.options = options};
+    if (options->until_call && !process_of_call(trace, options->until_call, error))
+        return false;
+    if (!explain_choose_libraries(trace, options, &run.request, error) || !read_card(&run, error) ||
+        !choose_device(&run, report, error))
+        return false;
+    if (options->target == TARGET_GPU && !run.on_gpu)
+        return true;
+    bool ok = explain_processes(&run, trace, report, error);
+    note_options(options, report);
+    explain_job(trace, report);
     report_sort(report);
     if (ok)
         explain_deeper(trace, report);

@@ -1,3 +1,4 @@
+/* Tells the failed calls that are faults from those that the job expected or got over. */
 #include <driver_types.h>
 #include <inttypes.h>
 
@@ -12,12 +13,12 @@ struct walk {
     const struct map *refusals;
     struct map last_success;    /* call numbers, by attempt_key() */
     struct map last_allocation; /* call numbers, by size */
-    struct map reported;        /* findings, by function and status */
+    struct map reported;        /* findings, by failure_key() */
     struct map statuses;        /* that calls have failed with */
     bool null_was_used;         /* as a failed allocation leaves its pointer */
 };
 
-static uint64_t key_of(const struct call *call)
+static uint64_t failure_key(const struct call *call)
 {
     return (uintptr_t)call->function * 31 + (uint64_t)call->status;
 }
@@ -118,19 +119,18 @@ static struct finding *report_refusal(const struct walk *walk, const struct call
         bool blames_argument = strcasestr(status.text, "invalid") ||
                                strstr(status.text, "BAD_PARAM") ||
                                strstr(status.text, "NOT_SUPPORTED");
-        bool lacks_code = !api_is_math(call->function->library) &&
-                          call->status == cudaErrorNoKernelImageForDevice;
+        bool lacks_code = has_cuda_status(call, cudaErrorNoKernelImageForDevice);
         const char *kind = lacks_code        ? "unsupported-arch"
                            : blames_argument ? "bad-argument"
                                              : "call-failed";
         finding = report_finding(report, call, kind, CERTAINTY_LIKELY, "%s failed with %s.",
                                  call_name(call), status.text);
     }
-    if (strcmp(finding->kind, "unsupported-arch") == 0) {
+    if (finding_is(finding, "unsupported-arch")) {
         finding->rank = RANK_ENVIRONMENT;
         finding_fix(finding,
                     "Rebuild for this card (nvcc -arch=native), or use a build that covers it.");
-    } else if (trace_imported(call->trace) && strcmp(finding->kind, "call-failed") == 0) {
+    } else if (trace_imported(call->trace) && finding_is(finding, "call-failed")) {
         finding_fix(finding, IMPORTED_FIX);
     } else {
         finding_fix(finding, "Correct this call's arguments; `culprit show` lists them.");
@@ -147,7 +147,7 @@ static bool explain_call(struct walk *walk, const struct call *call)
 {
     struct report *report = walk->replay->report;
     const struct refusal *refusal = map_get(walk->refusals, call->number);
-    struct finding *finding = map_get(&walk->reported, key_of(call));
+    struct finding *finding = map_get(&walk->reported, failure_key(call));
     bool is_echo = call->row->flags & API_ECHO && map_get(&walk->statuses, (uint64_t)call->status);
     map_put(&walk->statuses, (uint64_t)call->status, walk);
     is_echo |= walk->reported.count && call_found_capture_ruined(call);
@@ -171,7 +171,6 @@ static bool explain_call(struct walk *walk, const struct call *call)
     }
     /* A log says nothing about the machine. */
     finding = process_is_imported(call->process) ? NULL : explain_environment(walk->replay, call);
-
     if (!finding && was_only_a_question(walk, call)) {
         report_note(report, "%s failed with %s, and the job went on to succeed.", call_name(call),
                     call_status(call).text);
@@ -188,7 +187,7 @@ static bool explain_call(struct walk *walk, const struct call *call)
     if (message)
         finding_evidence(finding, "cuDNN said: %s", message);
     free(message);
-    map_put(&walk->reported, key_of(call), finding);
+    map_put(&walk->reported, failure_key(call), finding);
     report->reproduced |= refusal && !walk->replay->failure.device_error;
     return finding->rank == RANK_ENVIRONMENT;
 }

@@ -49,8 +49,7 @@ static void read_users(struct census *census)
     }
 }
 
-/* In a container NVML gives the host's pids, so a process of the job's is known only by its size.
- */
+/* In a container NVML gives the host's pids, so the job's processes are known only by size. */
 static bool claim_user(struct census *census, int64_t pid, uint64_t bytes)
 {
     struct user *best = NULL;
@@ -100,15 +99,6 @@ static void add_largest(struct census *census, const struct inventory *inventory
             stack_of_call(call->trace, call->process, largest[0]->call);
 }
 
-static bool has_figure(const struct finding *finding, const char *name)
-{
-    ARRAY_EACH(figure, &finding->figures) {
-        if (strcmp(figure->name, name) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void count_own(struct census *census, const struct inventory *inventory)
 {
     const struct trace_process *process = census->call->process;
@@ -121,7 +111,7 @@ static void count_own(struct census *census, const struct inventory *inventory)
                      size_phrase(census->own).text, census->card->ordinal, census->card->name,
                      size_phrase((uint64_t)census->card->memory).text);
     /* A framework's tensors say more than the blocks that they are cut from. */
-    if (!has_figure(census->finding, "tensor_bytes"))
+    if (!finding_find_figure(census->finding, "tensor_bytes"))
         add_largest(census, inventory);
 }
 
@@ -201,12 +191,11 @@ static void name_the_holder(const struct census *census)
 /* A library that allocates inside a call says so, or only that the call broke down. */
 static bool library_starved(const struct call *call, const struct trace_device *card)
 {
-    const char *fact = trace_fact(call->process, "free_bytes_at_failure");
-    uint64_t free_bytes = fact ? strtoull(fact, NULL, 10) : UINT64_MAX;
+    int64_t free_bytes = trace_fact_number(call->process, "free_bytes_at_failure", -1);
     struct status_name status = call_status(call);
     if (status_meaning(status) == MEANING_NO_MEMORY)
-        return !strstr(status.text, "HOST") && (!fact || free_bytes < (uint64_t)card->memory / 2);
-    return free_bytes < STARVING_BYTES && free_bytes < (uint64_t)card->memory / 16;
+        return !strstr(status.text, "HOST") && free_bytes < card->memory / 2;
+    return free_bytes >= 0 && free_bytes < STARVING_BYTES && free_bytes < card->memory / 16;
 }
 
 bool rule_full_card(struct report *report, struct finding *finding, const struct call *call)
@@ -225,12 +214,12 @@ bool rule_full_card(struct report *report, struct finding *finding, const struct
         finding_fix(finding, "Leave more of the card free: use a smaller batch, or release cached "
                              "memory before this call.");
     }
-    const char *free_bytes = trace_fact(call->process, "free_bytes_at_failure");
-    if (free_bytes)
-        finding_figure(finding, "free_bytes", strtoll(free_bytes, NULL, 10));
-    if (free_bytes && (!said_so || call->process->devices.count > 1))
+    int64_t free_bytes = trace_fact_number(call->process, "free_bytes_at_failure", -1);
+    if (free_bytes >= 0)
+        finding_figure(finding, "free_bytes", free_bytes);
+    if (free_bytes >= 0 && (!said_so || call->process->devices.count > 1))
         finding_evidence(finding, "At the job's last such failure, %s was free.",
-                         size_phrase(strtoull(free_bytes, NULL, 10)).text);
+                         size_phrase((uint64_t)free_bytes).text);
     if (finding == report->findings.items[0] && finding->process_rank)
         finding_evidence(finding, "Rank %s failed first.", finding->process_rank);
 

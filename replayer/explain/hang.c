@@ -4,10 +4,6 @@
 #include "replayer/explain/rules.h"
 #include "schema/marks.h"
 
-enum {
-    MAX_NAMED_SUSPECTS = 8
-};
-
 #define HANG_FIX                                                                                   \
     "Look for a loop whose condition never changes, or a wait for a flag, a block or a rank that " \
     "never comes. If the work is only slow, record with a longer --watchdog."
@@ -46,22 +42,6 @@ static uint64_t choose_suspect(const struct replay *replay, const struct hang *h
     return would_report || call.number == last.number ? call.number : 0;
 }
 
-static void list_suspects(const struct replay *replay, const struct failure *unfinished,
-                          struct finding *finding)
-{
-    for (size_t i = 0; i < unfinished->suspects.count && i < MAX_NAMED_SUSPECTS; i++) {
-        uint64_t suspect = unfinished->suspects.items[i];
-        finding_evidence(finding, "Suspect: %s had not finished%s.",
-                         call_phrase(replay->trace, replay->process, suspect).text,
-                         call_place_phrase(replay->trace, replay->process, suspect).text);
-    }
-    if (unfinished->suspects.count > MAX_NAMED_SUSPECTS)
-        finding_evidence(finding, "So had %zu later calls.",
-                         unfinished->suspects.count - MAX_NAMED_SUSPECTS);
-    if (unfinished->has_unseen_work || !unfinished->suspects.count)
-        finding_evidence(finding, "It may be in work that was not recorded.");
-}
-
 static struct finding *report_hang(const struct replay *replay, const struct hang *hang,
                                    const struct failure *unfinished)
 {
@@ -78,7 +58,10 @@ static struct finding *report_hang(const struct replay *replay, const struct han
     } else {
         finding = report_finding(replay->report, NULL, "hang", CERTAINTY_POSSIBLE,
                                  "The device stopped finishing work.");
-        list_suspects(replay, unfinished, finding);
+        finding_add_suspects(replay, finding, unfinished->suspects.items,
+                             unfinished->suspects.count);
+        if (unfinished->has_unseen_work || !unfinished->suspects.count)
+            finding_evidence(finding, "It may be in work that was not recorded.");
     }
     finding_set_process(finding, replay->process);
     finding_fix(finding, HANG_FIX);
@@ -92,8 +75,7 @@ static struct finding *find_reason(const struct replay *replay, const struct fai
     for (size_t i = first_finding; i < replay->report->findings.count; i++) {
         struct finding *finding = replay->report->findings.items[i];
         if (failure_suspects(unfinished, finding->call) &&
-            (strcmp(finding->kind, "hang") == 0 ||
-             strcmp(finding->kind, "barrier-divergence") == 0))
+            (finding_is(finding, "hang") || finding_is(finding, "barrier-divergence")))
             return finding;
     }
     return NULL;

@@ -7,7 +7,7 @@
 static void explain_loose_failure(const char *failure, struct report *report)
 {
     ARRAY_EACH(finding, &report->findings) {
-        if (strcmp((*finding)->kind, "bad-argument") == 0) {
+        if (finding_is(*finding, "bad-argument")) {
             report_note(report, "The log also reports a failure at %s", failure);
             return;
         }

@@ -7,7 +7,7 @@
     "A log shows neither the machine nor the job's own kernels. Run the job under `culprit "       \
     "record` to find the cause."
 
-/* Comes after the other rules. A trace with any imported call is never clean. */
+/* Comes after the replay. A trace with any imported call is never clean. */
 void explain_import(const struct trace *trace, struct report *report);
 
 /* A real library gave `status` for a call whose own status the log does not give. */

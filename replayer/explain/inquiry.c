@@ -101,7 +101,7 @@ bool job_printed(const struct inquiry *inquiry, const char *words)
 bool job_is_explained(const struct inquiry *inquiry)
 {
     ARRAY_EACH(finding, &inquiry->report->findings) {
-        if ((*finding)->call || strcmp((*finding)->kind, "no-driver") != 0)
+        if ((*finding)->call || !finding_is(*finding, "no-driver"))
             return true;
     }
     return false;
@@ -110,7 +110,7 @@ bool job_is_explained(const struct inquiry *inquiry)
 bool job_has_finding(const struct inquiry *inquiry, const char *kind)
 {
     ARRAY_EACH(finding, &inquiry->report->findings) {
-        if (strcmp((*finding)->kind, kind) == 0)
+        if (finding_is(*finding, kind))
             return true;
     }
     return false;
@@ -128,13 +128,13 @@ bool library_broke(const struct inquiry *inquiry, enum api_library library)
 
 bool call_returned(const struct inquiry *inquiry, int64_t cuda_status)
 {
-    return inquiry->call && !api_is_math(inquiry->call->function->library) &&
-           inquiry->call->status == cuda_status;
+    return inquiry->call && has_cuda_status(inquiry->call, cuda_status);
 }
 
 struct finding *inquiry_finding(const struct inquiry *inquiry, const char *kind,
-                                enum certainty certainty, char *summary)
+                                enum certainty certainty, const char *summary_format, ...)
 {
+    FORMAT_INTO(summary, summary_format);
     struct finding *finding =
         report_finding(inquiry->report, inquiry->call, kind, certainty, "%s", summary);
     free(summary);

@@ -46,9 +46,10 @@ bool job_has_finding(const struct inquiry *inquiry, const char *kind);
 bool library_broke(const struct inquiry *inquiry, enum api_library library);
 bool call_returned(const struct inquiry *inquiry, int64_t cuda_status);
 
-/* Takes the summary, which must_format() made. */
+/* A finding about the machine, for the process and the call in view. */
+PRINTF_LIKE(4)
 struct finding *inquiry_finding(const struct inquiry *inquiry, const char *kind,
-                                enum certainty certainty, char *summary);
+                                enum certainty certainty, const char *summary_format, ...);
 
 /* "PATH, a link to REAL (version 9.1.0, from pip NAME VERSION)". */
 struct text file_words(const struct inquiry *inquiry, const char *path);

@@ -40,8 +40,7 @@ static struct finding *apply_to_call(const rule *rules, const struct replay *rep
     return finding;
 }
 
-/* A job that succeeds may have failed thousands of queries, and none is worth reading tables for.
- */
+/* A job that succeeds may have failed thousands of queries, none worth reading the tables for. */
 static bool is_only_a_query(const struct replay *replay, const struct call *call)
 {
     return replay->job_succeeded && !api_is_math(call->function->library) &&
@@ -74,10 +73,7 @@ static void drop_if_repeated(struct report *report)
     struct finding *last = *ARRAY_LAST(&report->findings);
     for (size_t i = 0; i + 1 < report->findings.count; i++) {
         if (strcmp(report->findings.items[i]->summary, last->summary) == 0) {
-            struct report dropped = {0};
-            ARRAY_PUSH(&dropped.findings, last);
-            report_free(&dropped);
-            report->findings.count--;
+            report_drop_finding(report, report->findings.count - 1);
             return;
         }
     }
@@ -87,7 +83,7 @@ static void examine_process(struct inquiry *inquiry)
 {
     ARRAY_EACH(finding, &inquiry->report->findings) {
         if ((*finding)->pid == inquiry->pid && (*finding)->kernel &&
-            strcmp((*finding)->kind, "unsupported-arch") == 0)
+            finding_is(*finding, "unsupported-arch"))
             finding_add_files_without_code(inquiry, *finding);
     }
     if (apply(job_rules, inquiry))
@@ -167,13 +163,9 @@ static void check_calls(const struct trace *trace, const struct trace_process *p
 void check_installation(const struct trace *trace, struct report *report)
 {
     struct inquiry inquiry;
-    bool has_calls = false;
-    ARRAY_EACH(process, &trace->processes) {
+    ARRAY_EACH(process, &trace->processes)
         check_calls(trace, process, report);
-        has_calls |= process->calls.count > 0;
-    }
-    if (!has_calls)
-        explain_silence(trace, report, true);
+    explain_silence(trace, report, true);
     inquiry_open(&inquiry, trace, report);
     inquiry.is_checkup = true;
     examine_job(&inquiry);

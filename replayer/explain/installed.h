@@ -8,7 +8,7 @@ struct finding *explain_by_cudnn_parts(const struct replay *replay, const struct
 struct finding *explain_by_driver(const struct replay *replay, const struct call *call);
 struct finding *explain_by_libraries(const struct replay *replay, const struct call *call);
 
-/* For what no call shows, such as a death at import. It comes after every other rule. */
+/* For what no call shows, such as a death at import. It comes after the replay. */
 void explain_installation(const struct trace *trace, struct report *report);
 
 /* For `doctor`: only these rules, with no replay, and what would fail counts too. */

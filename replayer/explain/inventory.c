@@ -22,9 +22,7 @@ static void follow_memory(struct inventory *inventory, const struct call *call)
     uint64_t size = call_word(call, ROLE_BYTES);
     if (!range_is_plausible(address, size ? size : 1))
         return;
-    for (struct range *old;
-         (old = ranges_overlapping(&inventory->memory, address, size ? size : 1));)
-        ranges_remove(&inventory->memory, old);
+    ranges_evict(&inventory->memory, address, size ? size : 1);
     if (call->row->action == ACTION_ALLOCATE && size &&
         !(call->row->flags & (API_PINNED | API_MANAGED)))
         ranges_add(&inventory->memory, (struct range){address, size, add(inventory, call, size)});

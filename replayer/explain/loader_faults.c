@@ -37,10 +37,10 @@ static struct finding *report_symbol(const struct inquiry *inquiry, const struct
                                      enum certainty certainty)
 {
     char *symbol = demangled(need->symbol);
-    struct finding *finding = inquiry_finding(
-        inquiry, "library-mismatch", certainty,
-        must_format("%s needs the symbol %s, and the %s that was loaded does not have it.",
-                    basename(need->needer), symbol, basename(need->library)));
+    struct finding *finding =
+        inquiry_finding(inquiry, "library-mismatch", certainty,
+                        "%s needs the symbol %s, and the %s that was loaded does not have it.",
+                        basename(need->needer), symbol, basename(need->library));
     finding_evidence(finding, "%s is needed by %s.", need->symbol,
                      file_words(inquiry, need->needer).characters);
     finding_evidence(finding, "The library that lacks it is %s.",
@@ -150,8 +150,8 @@ static struct finding *report_missing(const struct inquiry *inquiry, const struc
 {
     const char *name = wanted_name(inquiry, search);
     struct finding *finding =
-        inquiry_finding(inquiry, "library-missing", certainty,
-                        must_format("%s could not load %s.", basename(search->requester), name));
+        inquiry_finding(inquiry, "library-missing", certainty, "%s could not load %s.",
+                        basename(search->requester), name);
     finding_evidence(finding, "It was asked for by %s.",
                      file_words(inquiry, search->requester).characters);
     if (search->path[0]) {

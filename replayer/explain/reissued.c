@@ -1,3 +1,4 @@
+/* Turns what a replay on NVIDIA's libraries showed into findings. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -34,11 +35,11 @@ static void explain_device_error(const struct replay *replay, const struct child
     bool pinned =
         outcome->failed_there && graph_find_work(replay->trace, replay->process, outcome->failed_at,
                                                  outcome->failed_node, &call);
-    enum certainty certainty =
-        same && pinned && !outcome->inputs_missing ? CERTAINTY_PROVEN : CERTAINTY_LIKELY;
+    enum certainty certainty = !same                                ? CERTAINTY_POSSIBLE
+                               : pinned && !outcome->inputs_missing ? CERTAINTY_PROVEN
+                                                                    : CERTAINTY_LIKELY;
     struct finding *finding =
-        report_device_error(replay, pinned ? &call : NULL, outcome->device_error,
-                            same ? certainty : CERTAINTY_POSSIBLE);
+        report_device_error(replay, pinned ? &call : NULL, outcome->device_error, certainty);
     finding_set_process(finding, replay->process);
     report->reproduced |= same;
     if (same)

@@ -5,6 +5,18 @@
 #include "replayer/gpu/child.h"
 #include "replayer/wording.h"
 
+/* Of a runtime or driver call; the libraries above them number their statuses otherwise. */
+static inline bool has_cuda_status(const struct call *call, int64_t status)
+{
+    return !api_is_math(call->function->library) && call->status == status;
+}
+
+/* Such as cudnnCreate. */
+static inline bool starts_a_library(const struct call *call)
+{
+    return call->row->flags & API_DEVICE && call->row->role_positions[ROLE_NEW] == 0;
+}
+
 /* coverage.c: what the recording itself could not see. */
 void explain_trace_coverage(const struct trace *trace, struct report *report);
 void explain_process_coverage(const struct replay *replay);
@@ -23,7 +35,7 @@ void explain_hang(const struct replay *replay, size_t first_finding);
 /* Gives a finding when the machine, not the call, is why it failed; else NULL. */
 struct finding *explain_environment(const struct replay *replay, const struct call *call);
 
-/* For a job that left no calls. A checkup reports a missing driver even if that did no harm. */
+/* Says why a job left no calls, if so. A checkup reports a missing driver that did no harm, too. */
 void explain_silence(const struct trace *trace, struct report *report, bool is_checkup);
 
 /* tensor_cache.c: adds what PyTorch's allocator held to a finding that the card was full. */
@@ -62,8 +74,14 @@ typedef ARRAY(uint64_t) call_numbers;
  */
 call_numbers graph_work_list(const struct call *launch);
 
-/* suspects.c: the finding for a sticky error that replay did not account for. */
+/* suspects.c */
+
+/* The finding for a sticky error that replay did not account for. */
 struct finding *explain_suspects(const struct replay *replay);
+
+/* Lists the first of the calls as unfinished, and counts the rest. */
+void finding_add_suspects(const struct replay *replay, struct finding *finding,
+                          const uint64_t *calls, size_t count);
 
 /* reissued.c: what a replay on NVIDIA's libraries showed. */
 void explain_reissued(const struct replay *replay, const struct child_outcome *outcome);

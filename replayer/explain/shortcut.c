@@ -5,7 +5,8 @@ enum {
     CHEAP_BYTES = 1 << 20 /* a trace with no more memory than this is replayed whole */
 };
 
-static bool is_worth_it(const struct replay *replay, uint64_t *last_kernel)
+/* Also gives the last call that ran kernels. */
+static bool has_much_memory(const struct replay *replay, uint64_t *last_kernel)
 {
     struct call call;
     bool is_large = false;
@@ -28,7 +29,8 @@ static bool is_worth_it(const struct replay *replay, uint64_t *last_kernel)
 bool explain_needs_memory(const struct replay *replay)
 {
     uint64_t last_kernel = 0;
-    if (replay->failure.device_error || replay->job_succeeded || !is_worth_it(replay, &last_kernel))
+    if (replay->failure.device_error || replay->job_succeeded ||
+        !has_much_memory(replay, &last_kernel))
         return true;
     struct report trial_report = {0};
     struct replay trial = *replay;
@@ -39,8 +41,8 @@ bool explain_needs_memory(const struct replay *replay)
         trial_report.findings.count ? trial_report.findings.items[0] : NULL;
     /* A job that ran kernels after running out of memory may have run them on a null pointer. */
     bool is_settled = first && (first->rank == RANK_ENVIRONMENT ||
-                                (strcmp(first->kind, "out-of-memory") == 0 &&
-                                 first->rank == RANK_CAUSE && first->call > last_kernel));
+                                (finding_is(first, "out-of-memory") && first->rank == RANK_CAUSE &&
+                                 first->call > last_kernel));
     report_free(&trial_report);
     return !is_settled;
 }

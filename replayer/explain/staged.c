@@ -8,8 +8,7 @@
 #include "replayer/wording.h"
 
 enum {
-    /* For the rest of the trace, once a slice has shown the cause. An earlier fault may explain it.
-     */
+    /* For the other calls, once a slice has shown the cause: an earlier fault may explain it. */
     GRACE_SECONDS = 5,
     MAX_NAMED = 8,
 };
@@ -20,15 +19,6 @@ struct sliced {
     ARRAY(uint64_t) calls; /* its launches and library calls that ran, in order */
     bool has_cause;
 };
-
-static void drop_finding(struct report *report, size_t index)
-{
-    struct report dropped = {0};
-    ARRAY_PUSH(&dropped.findings, report->findings.items[index]);
-    report_free(&dropped);
-    report->findings.items[index] = *ARRAY_LAST(&report->findings);
-    report->findings.count--;
-}
 
 static bool shows_cause(const struct replay *replay, const struct replay_options *options,
                         const struct report *report)
@@ -71,8 +61,8 @@ static bool run_slice(struct replay *replay, const struct replay_options *option
     map_free(&refusals, free);
     for (size_t i = report.findings.count; i--;) {
         /* A call that was left out may be what orders two streams. */
-        if (strcmp(report.findings.items[i]->kind, "stream-race") == 0)
-            drop_finding(&report, i);
+        if (finding_is(report.findings.items[i], "stream-race"))
+            report_drop_finding(&report, i);
     }
     sliced->has_cause = shows_cause(replay, options, &report);
     report_free(&sliced->report);
@@ -115,7 +105,7 @@ static bool has_finding(const struct report *report, const struct finding *findi
 {
     ARRAY_EACH(other, &report->findings) {
         if ((*other)->pid == finding->pid && (*other)->call == finding->call &&
-            strcmp((*other)->kind, finding->kind) == 0)
+            finding_is(*other, finding->kind))
             return true;
     }
     return false;
@@ -233,6 +223,7 @@ static bool skim_for_refusals(const struct replay *replay, struct map *refusals)
     skimmed.report = &ignored;
     skimmed.watch = NULL;
     bool any_failed = false;
+    /* An exit starts with its status, so no call need be decoded. */
     ARRAY_EACH(event, &replay->process->events)
         any_failed |= event->type == RECORD_EXIT && event->size && event->body[0] &&
                       event - replay->process->events.items < replay->failure.event;

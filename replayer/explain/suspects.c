@@ -1,5 +1,4 @@
-/* Names the launch that failed when replay could not show it, from where and how the device
- * stopped. */
+/* Names the launch that failed when replay could not, from where and how the device stopped. */
 #include <ctype.h>
 #include <cuda.h>
 #include <inttypes.h>
@@ -195,17 +194,15 @@ static void add_grounds(struct finding *finding, const struct replay *replay,
         finding_evidence(finding, "No other unfinished launch has such a thread.");
 }
 
-static void add_shortlist(struct finding *finding, const struct replay *replay,
-                          const struct shortlist *list)
+void finding_add_suspects(const struct replay *replay, struct finding *finding,
+                          const uint64_t *calls, size_t count)
 {
-    for (size_t i = 0; i < list->calls.count && i < MAX_NAMED_SUSPECTS; i++)
-        finding_evidence(
-            finding, "Suspect: %s had not finished%s.",
-            call_phrase(replay->trace, replay->process, list->calls.items[i]).text,
-            call_place_phrase(replay->trace, replay->process, list->calls.items[i]).text);
-    if (list->calls.count > MAX_NAMED_SUSPECTS)
-        finding_evidence(finding, "So had %zu later calls.",
-                         list->calls.count - MAX_NAMED_SUSPECTS);
+    for (size_t i = 0; i < count && i < MAX_NAMED_SUSPECTS; i++)
+        finding_evidence(finding, "Suspect: %s had not finished%s.",
+                         call_phrase(replay->trace, replay->process, calls[i]).text,
+                         call_place_phrase(replay->trace, replay->process, calls[i]).text);
+    if (count > MAX_NAMED_SUSPECTS)
+        finding_evidence(finding, "Nor had %zu later calls.", count - MAX_NAMED_SUSPECTS);
 }
 
 struct finding *explain_suspects(const struct replay *replay)
@@ -234,7 +231,7 @@ struct finding *explain_suspects(const struct replay *replay)
     if (named)
         add_grounds(finding, replay, &list);
     else
-        add_shortlist(finding, replay, &list);
+        finding_add_suspects(replay, finding, list.calls.items, list.calls.count);
     add_nodes(finding, replay, &nodes);
     if (failure->has_unseen_work)
         finding_evidence(finding,

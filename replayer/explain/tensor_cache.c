@@ -39,8 +39,7 @@ static void follow_call(struct cache *cache, const struct call *call)
     if ((action != ACTION_ALLOCATE && action != ACTION_RELEASE) || call->flags & CALL_INNER ||
         !call_succeeded(call) || !range_is_plausible(address, size))
         return;
-    for (struct range *old; (old = ranges_overlapping(&cache->segments, address, size));)
-        ranges_remove(&cache->segments, old);
+    ranges_evict(&cache->segments, address, size);
     if (action == ACTION_ALLOCATE)
         ranges_add(&cache->segments, (struct range){address, size, false});
 }

@@ -20,7 +20,7 @@ static bool is_echo(const struct party *party, const struct finding *finding)
     if (in_nccl)
         call_to_outermost(&call);
     in_nccl = in_nccl && call.row->library == API_NCCL;
-    if (strcmp(finding->kind, "hang") == 0)
+    if (finding_is(finding, "hang"))
         return finding->certainty != CERTAINTY_PROVEN &&
                (in_nccl ||
                 (!finding->call && party->lanes.count && (party->awaited || !party->is_awaited)));
@@ -52,17 +52,12 @@ static void sort_out_findings(struct party *party)
 static void drop_echoes(struct party *party, bool keeps_hangs)
 {
     struct report *report = &party->node->report;
-    struct report dropped = {0};
-    size_t kept = 0;
-    ARRAY_EACH(each, &report->findings) {
-        if (is_of(party, *each) && is_echo(party, *each) &&
-            !(keeps_hangs && strcmp((*each)->kind, "hang") == 0))
-            ARRAY_PUSH(&dropped.findings, *each);
-        else
-            report->findings.items[kept++] = *each;
+    for (size_t i = report->findings.count; i--;) {
+        const struct finding *finding = report->findings.items[i];
+        if (is_of(party, finding) && is_echo(party, finding) &&
+            !(keeps_hangs && finding_is(finding, "hang")))
+            report_drop_finding(report, i);
     }
-    report->findings.count = kept;
-    report_free(&dropped);
 }
 
 static bool died(const struct party *party)
@@ -73,8 +68,8 @@ static bool died(const struct party *party)
 static bool failed_by_itself(const struct party *party)
 {
     const struct finding *finding = party->finding;
-    if (finding && (party->has_device_error || strcmp(finding->kind, "hang") == 0 ||
-                    strcmp(finding->kind, "collective-mismatch") == 0))
+    if (finding && (party->has_device_error || finding_is(finding, "hang") ||
+                    finding_is(finding, "collective-mismatch")))
         return true;
     /* With no words of its own, one that was waiting has most likely given up, or been killed. */
     return died(party) && !is_distressed(party) &&
@@ -268,7 +263,7 @@ struct cause find_cause(parties *all, bool is_all_here)
     }
     cause.is_explained = cause.first || is_deadlock;
     if (!blames_one && cause.first && cause.first->finding &&
-        strcmp(cause.first->finding->kind, "collective-mismatch") == 0)
+        finding_is(cause.first->finding, "collective-mismatch"))
         cause.is_doubtful = true;
     return cause;
 }

@@ -160,8 +160,8 @@ static void put_first(struct report *report, const struct party *first)
 static bool count_as_repeat(struct report *report, const struct finding *finding)
 {
     ARRAY_EACH(each, &report->findings) {
-        if (strcmp((*each)->kind, finding->kind) == 0 && (*each)->line == finding->line &&
-            finding->file && (*each)->file && strcmp((*each)->file, finding->file) == 0) {
+        if (finding_is(*each, finding->kind) && (*each)->line == finding->line && finding->file &&
+            (*each)->file && strcmp((*each)->file, finding->file) == 0) {
             (*each)->repeats += finding->repeats + 1;
             return true;
         }

@@ -80,8 +80,7 @@ struct expression program_pointer(const struct program *program, uint64_t addres
 
 uint64_t program_place(struct program *program, uint64_t address, uint64_t size)
 {
-    for (struct range *old; (old = ranges_overlapping(&program->buffers, address, size));)
-        ranges_remove(&program->buffers, old);
+    ranges_evict(&program->buffers, address, size);
     ranges_add(&program->buffers, (struct range){address, size, ++program->serial});
     source_declare(program, "void *buffer_%" PRIu64, program->serial);
     return program->serial;

@@ -34,10 +34,7 @@ static void write_script(struct program *program)
 
 PRINTF_LIKE(3) static void write_line(FILE *file, const char *lead, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = must_vformat(format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     write_prose(file, lead, text);
     fputc('\n', file);
     free(text);

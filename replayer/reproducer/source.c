@@ -71,12 +71,6 @@ void write_prose(FILE *file, const char *lead, const char *text)
     }
 }
 
-#define FORMAT_INTO(text, format)                                                                  \
-    va_list arguments;                                                                             \
-    va_start(arguments, format);                                                                   \
-    char *text = must_vformat(format, arguments);                                                  \
-    va_end(arguments)
-
 void source_declare(struct program *program, const char *format, ...)
 {
     FORMAT_INTO(text, format);

@@ -222,8 +222,7 @@ static void tensor(struct device *device, const struct tensor_event *event)
         return;
     }
     if (event->change == TENSOR_MADE) {
-        for (struct range *old; (old = ranges_overlapping(tensors, event->address, event->size));)
-            ranges_remove(tensors, old);
+        ranges_evict(tensors, event->address, event->size);
         ranges_add(tensors, (struct range){event->address, event->size, 0});
     }
     struct range *block = ranges_at(tensors, event->address);

@@ -102,6 +102,17 @@ static int stray_read_then_fault()
     return finish();
 }
 
+// The read just passes the end of a buffer that is larger than the write's distance from its own.
+static int near_miss_then_fault()
+{
+    constexpr int COUNT = 4 << 20;
+    int *large;
+    cudaMalloc(&large, COUNT * sizeof(int));
+    peek_past<<<1, N>>>(data, large + COUNT - N);
+    store_at<<<1, 1>>>(data, -COUNT / 2);
+    return finish();
+}
+
 static int copied_index()
 {
     int *second;
@@ -341,6 +352,7 @@ int main(int, char **words)
         SCENE(fault_among_launches),
         SCENE(fault_after_event),
         SCENE(stray_read_then_fault),
+        SCENE(near_miss_then_fault),
         SCENE(copied_index),
         SCENE(changed_pinned_input),
         SCENE(stray_read_then_unknown_fault),
