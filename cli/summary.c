@@ -82,6 +82,9 @@ static void print_process(const struct prose *prose, const struct trace *trace,
         print_field(prose, "  saved", "%s checkpoints, in %.3f s",
                     trace_fact(process, "checkpoints"),
                     strtod(trace_fact(process, "checkpoint_ns"), NULL) / 1e9);
+    if (trace_fact(process, "uploads_left_out"))
+        print_field(prose, "  not saved", "%s large uploads, to keep up with the job",
+                    trace_fact(process, "uploads_left_out"));
     if (trace_fact(process, "tensor_bounds"))
         print_field(prose, "  tensors", "%s", trace_fact(process, "tensor_bounds"));
     ARRAY_EACH(device, &process->devices)

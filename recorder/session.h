@@ -103,6 +103,7 @@ struct checkpoint_plan {
     _Atomic uint32_t demands;            /* the same, whatever it costs */
     _Atomic uint64_t calls, input_bytes; /* one is needed after so many of either */
     _Atomic uint64_t bytes;              /* the most that one may hold */
+    _Atomic uint64_t room;               /* the process's part of the window, in bytes */
 };
 
 struct session_header {

@@ -139,6 +139,15 @@ def test_the_file_and_its_journal_never_pass_the_budget(tmp_path, share):
     assert_window_proves(trace, "scatter")
 
 
+def test_large_uploads_are_rationed_unless_they_hold_indices(tmp_path):
+    flags = ["--checkpoint-share", "0"]
+    _, trace = record_case(tmp_path, "large_uploads", 100, "faulty", budget=256 * MIB, flags=flags)
+    left_out = int(facts(trace)["uploads_left_out"])
+    assert 0 < left_out <= 100 - 1024 // 16
+    assert f"{left_out} large uploads" in culprit("show", trace).stdout
+    assert_window_proves(trace, "scatter")
+
+
 def test_memory_that_was_dropped_is_unknown(tmp_path):
     flags = ["--checkpoint-share", "0"]
     _, trace = record_case(tmp_path, "old_indices", STEPS, flags=flags)

@@ -31,6 +31,7 @@ static void plan_checkpoints(struct window *window)
                              CHECKPOINTS_PER_WINDOW);
     plan->input_bytes = room / CHECKPOINTS_PER_WINDOW / processes;
     plan->bytes = 2 * room / CHECKPOINTS_PER_WINDOW / processes;
+    plan->room = room / processes;
 }
 
 static void take_budget(struct window *window, uint64_t budget)

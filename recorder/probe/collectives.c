@@ -7,6 +7,7 @@
 #include "recorder/probe/channel.h"
 #include "recorder/probe/checkpoints.h"
 #include "recorder/probe/communicators.h"
+#include "recorder/probe/ration.h"
 #include "recorder/probe/staging.h"
 #include "schema/api/collectives.h"
 #include "schema/cuda_libraries.h"
@@ -14,8 +15,8 @@
 enum {
     /* Indices, lengths and flags are small, so these are always saved. */
     SMALL_BYTES = 64 << 10,
-    /* Larger deliveries draw on an allowance, which keeps their cost to about 2% of run time. */
-    ALLOWANCE_BYTES = 64 << 20,
+    /* Larger deliveries are rationed, which keeps their cost to about 2% of run time. */
+    STOCK_BYTES = 64 << 20,
     NS_FOR_A_BYTE = 125,
     MAX_FRAMES = 128,
 };
@@ -35,7 +36,7 @@ static _Thread_local struct {
 static struct collectives {
     atomic_bool is_used, any_was_issued;
     atomic_int holders;
-    _Atomic uint64_t paid_until_ns; /* when the allowance will be whole again */
+    struct ration ration;
 } collectives;
 
 static bool is_affordable(uint64_t size)
@@ -45,13 +46,8 @@ static bool is_affordable(uint64_t size)
     if (size <= SMALL_BYTES || channel_is_exact())
         return true;
     /* One that is larger than a checkpoint would push more out of the budget than it is worth. */
-    if (size > channel_checkpoint_plan()->bytes)
-        return false;
-    uint64_t now = monotonic_ns();
-    uint64_t paid = collectives.paid_until_ns;
-    uint64_t next = (paid > now ? paid : now) + size * NS_FOR_A_BYTE;
-    return next - now <= (uint64_t)ALLOWANCE_BYTES * NS_FOR_A_BYTE &&
-           atomic_compare_exchange_strong(&collectives.paid_until_ns, &paid, next);
+    return size <= channel_checkpoint_plan()->bytes &&
+           ration_take(&collectives.ration, size, STOCK_BYTES, NS_FOR_A_BYTE);
 }
 
 static uint64_t word_of(const void *capture, enum api_role role)

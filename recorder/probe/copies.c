@@ -3,6 +3,7 @@
 #include <driver_types.h>
 #include <stdlib.h>
 
+#include "recorder/integers.h"
 #include "recorder/probe/allocations.h"
 #include "recorder/probe/channel.h"
 #include "recorder/probe/cupti_tap.h"
@@ -10,11 +11,15 @@
 #include "recorder/probe/modules.h"
 #include "recorder/probe/peek.h"
 #include "recorder/probe/progress.h"
+#include "recorder/probe/ration.h"
 
 #define SEVERAL_STREAMS ((CUstream)UINTPTR_MAX)
 
 enum {
-    MAX_SPARSENESS = 4
+    MAX_SPARSENESS = 4,
+    SMALL_BYTES = 1 << 20,
+    LEAST_STOCK_BYTES = 1 << 30,
+    NS_FOR_A_BYTE = 500,
 };
 
 /* The stream that the job has run host functions on: none, one, or several. */
@@ -50,6 +55,23 @@ void copies_on_host_function(struct capture *capture)
 static uint64_t word_of(const void *capture, enum api_role role)
 {
     return capture_word(capture, role);
+}
+
+/* A loader's batches can arrive faster than they can be stored. Indices are always worth it. */
+static bool is_affordable(uint64_t source, struct box box)
+{
+    static struct ration ration;
+    static _Atomic uint64_t left_out;
+    uint8_t sample[INTEGER_SAMPLE_BYTES];
+    uint64_t room = channel_checkpoint_plan()->room;
+    if (box_bytes(&box) <= SMALL_BYTES || channel_is_exact() ||
+        ration_take(&ration, box_bytes(&box), room > LEAST_STOCK_BYTES ? room : LEAST_STOCK_BYTES,
+                    NS_FOR_A_BYTE) ||
+        (peek_bulk(sample, (const void *)source, sizeof sample) &&
+         look_like_integers(sample, sizeof sample)))
+        return true;
+    channel_send_number("uploads_left_out", ++left_out);
+    return false;
 }
 
 /* What lies between the lines is not the copy's, and is left out. */
@@ -175,16 +197,17 @@ void copies_on_enter(struct capture *capture)
     /* Reading managed memory would move its pages under the job. */
     if ((kind == REGION_MANAGED && !channel_is_exact()) || !channel_saves_data())
         return;
+    struct box box = box_of(capture->function, word_of, capture);
+    if (!is_affordable(source, box))
+        return;
 
     frame->payload = channel_new_payload();
     capture_set_word(capture, ROLE_DATA, frame->payload);
     if (kind == REGION_NONE || !(capture->function->flags & API_ASYNC))
         frame->save_source = true;
-    else if (!save_in_stream_order(
-                 capture,
-                 (struct pending_input){.payload = frame->payload,
-                                        .source = (const void *)source,
-                                        .box = box_of(capture->function, word_of, capture)}))
+    else if (!save_in_stream_order(capture, (struct pending_input){.payload = frame->payload,
+                                                                   .source = (const void *)source,
+                                                                   .box = box}))
         /* Bytes that queued work may still change are left unknown. */
         frame->save_source = !progress_host_memory_may_change();
 }
@@ -201,7 +224,8 @@ void copies_save_for_graph(struct capture *capture, uint64_t source, struct box 
                            enum memory_moment moment)
 {
     uint64_t launch = capture->frame->number;
-    if (allocations_at(source).kind == REGION_MANAGED && !channel_is_exact())
+    if ((allocations_at(source).kind == REGION_MANAGED && !channel_is_exact()) ||
+        !is_affordable(source, box))
         return;
     struct pending_input input = {.payload = channel_new_payload(),
                                   .source = (const void *)source,

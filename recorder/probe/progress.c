@@ -6,6 +6,7 @@
 #include "recorder/probe/allocations.h"
 #include "recorder/probe/channel.h"
 #include "recorder/probe/collectives.h"
+#include "recorder/probe/settings.h"
 
 enum {
     MAX_CONTEXTS = 32
@@ -208,7 +209,7 @@ void progress_on_exit(struct capture *capture)
 
     if (!capture->succeeded)
         look_for_fault(capture);
-    else if (action == ACTION_ALLOCATE && interposed)
+    else if (action == ACTION_ALLOCATE && interposed && settings()->with_marks)
         share_marks();
     else if (api_runs_kernels(capture->function) && interposed && capture->frame->number &&
              !collectives_holds_back(capture))

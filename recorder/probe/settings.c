@@ -32,6 +32,7 @@ static void read_settings(void)
     current.with_tensors = !strstr(without, "tensors");
     current.with_stacks = !strstr(without, "stacks");
     current.with_stderr = !strstr(without, "stderr");
+    current.with_marks = !strstr(without, "marks");
     uint64_t patience = strtoul(variable(PATIENCE_VARIABLE), NULL, 10);
     current.patience_ns = (patience ? patience : DEFAULT_PATIENCE_MS) * 1000000;
     is_read = true;

@@ -10,7 +10,7 @@ struct settings {
     char collector_program[4096]; /* for a job on standby that has no session yet */
     bool use_cupti;
     bool interpose_cuda; /* cuDNN and cuBLAS are always interposed */
-    bool with_tensors, with_stacks, with_stderr;
+    bool with_tensors, with_stacks, with_stderr, with_marks;
     uint64_t patience_ns; /* the longest wait for a collector that is not getting on */
 };
 

@@ -13,12 +13,13 @@ enum {
 
 /* What only tells how a run went, or when. */
 static const char *const ignored[] = {
-    "started*",       "job_pid",          "cut_short",     "complete",
-    "exit_code",      "signal",           "oldest_reader", "processes_*",
-    "*_at_failure",   "snapshots_missed", "*_free_bytes",  "*RANK",
-    "CULPRIT_*",      "forked",           "rank",          "torch_operators",
-    "tensor_bounds",  "checkpoint*",      "window_*",      "sealed",
-    "streams_report", "detached",         "budget",        (CARD_KEY_PREFIX "*"),
+    "started*",         "job_pid",          "cut_short",     "complete",
+    "exit_code",        "signal",           "oldest_reader", "processes_*",
+    "*_at_failure",     "snapshots_missed", "*_free_bytes",  "*RANK",
+    "CULPRIT_*",        "forked",           "rank",          "torch_operators",
+    "tensor_bounds",    "checkpoint*",      "window_*",      "sealed",
+    "streams_report",   "detached",         "budget",        (CARD_KEY_PREFIX "*"),
+    "uploads_left_out",
 };
 
 static const char *const bookkeeping[] = {"pid", "loaded", "path", "place"};

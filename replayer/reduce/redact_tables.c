@@ -65,7 +65,8 @@ static const struct {
     {"environment", AS_NUMBER,
      " cublas_bypassed cublas_version cuda_bypassed cudnn_bypassed cudnn_runtime_version "
      "cudnn_version cupti_version driver_version forked free_bytes_at_failure imported "
-     "launch_blocking nccl_version python_unknown rank ranks runtime_version snapshots_missed "},
+     "launch_blocking nccl_version python_unknown rank ranks runtime_version snapshots_missed "
+     "uploads_left_out "},
     {"environment", AS_TEXT,
      " " CARD_DESCRIPTION " cupti streams_report tensor_bounds torch_operators "},
     {"environment", AS_VERSION, " python_version "},

@@ -1,6 +1,7 @@
 """Trains ResNet-50 on noise, and prints its mean seconds a step. Usage: resnet50.py SECONDS|tiny
 
 Each step uploads a batch from pinned memory that no earlier step had, as a data loader does.
+The warm-up outlasts the recorder's stock for large uploads, so this is the steady state.
 """
 
 import sys
@@ -46,7 +47,7 @@ def main(duration):
     with torch.device("meta"):
         assert sum(each.numel() for each in resnet50().parameters()) == PUBLISHED_PARAMETERS
     is_tiny = duration == "tiny"
-    base, classes, batch, side, warm_up = (2, 4, 2, 32, 0) if is_tiny else (64, 1000, 64, 224, 10)
+    base, classes, batch, side, warm_up = (2, 4, 2, 32, 0) if is_tiny else (64, 1000, 64, 224, 50)
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = not is_tiny
     model = resnet50(base, classes).cuda().to(memory_format=torch.channels_last)

@@ -154,6 +154,21 @@ static void uploads()
     end_with_scatter(indices);
 }
 
+static void large_uploads()
+{
+    std::vector<float> pixels = noise(4 << 20, 0);
+    std::vector<int> chosen(1 << 20, 1);
+    float *batch = on_device(pixels);
+    int *indices = nullptr;
+    for (long i = 1; i < count; i++)
+        CHECK(cudaMemcpy(batch, pixels.data(), 16 << 20, cudaMemcpyHostToDevice));
+    for (int i = 0; i < 8; i++) {
+        chosen[7] = faulty && i == 7 ? WILD : i;
+        indices = on_device(chosen);
+    }
+    end_with_scatter(indices);
+}
+
 static void freed_long_ago()
 {
     int *indices = on_device(std::vector<int>(N));
@@ -323,7 +338,7 @@ int main(int argc, char **argv)
                  CASE(crowded),     CASE(uploads),      CASE(freed_long_ago),
                  CASE(objects),     CASE(leaks),        CASE(second_card),
                  CASE(carries_on),  CASE(gets_over_it), CASE(refused_and_carries_on),
-                 CASE(graph)};
+                 CASE(graph),       CASE(large_uploads)};
     for (const auto &each : cases) {
         if (argc < 3 || strcmp(argv[1], each.name) != 0)
             continue;
