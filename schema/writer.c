@@ -12,6 +12,7 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
+    HURRIED_LEVEL = -1000,
     BUSY_TIMEOUT_MS = 1000,
     ROW_BYTES = 32,             /* beside its values */
     MAX_SPLIT_BYTES = 16 << 10, /* the pages that a row may add to its tables */
@@ -252,8 +253,9 @@ static size_t compress(struct writer *writer, const void *bytes, size_t size)
         writer->packed_capacity = ZSTD_compressBound(size);
         writer->packed = must_realloc(writer->packed, writer->packed_capacity, 1);
     }
-    size_t packed = ZSTD_compressCCtx(writer->compressor, writer->packed, writer->packed_capacity,
-                                      bytes, size, COMPRESSION_LEVEL);
+    size_t packed =
+        ZSTD_compressCCtx(writer->compressor, writer->packed, writer->packed_capacity, bytes, size,
+                          writer->is_hurried ? HURRIED_LEVEL : COMPRESSION_LEVEL);
     if (!ZSTD_isError(packed))
         return packed;
     writer->failed = true;

@@ -10,7 +10,7 @@
 #include "schema/writer_state.h"
 
 enum {
-    CACHE_KIB = 6 << 10 /* holds a commit's pages, which are then not allocated afresh */
+    CACHE_KIB = 1 << 10 /* most pages are never read again, and a commit's own may pass it */
 };
 
 void writer_apply_cap(struct writer *writer)
@@ -77,6 +77,11 @@ uint64_t writer_fixed_bytes(const struct writer *writer)
     return writer->fixed_bytes;
 }
 
+void writer_hurry(struct writer *writer, bool is_on)
+{
+    writer->is_hurried = is_on;
+}
+
 size_t writer_last_stored_bytes(const struct writer *writer)
 {
     return writer->last_stored_bytes;
@@ -105,13 +110,18 @@ static void *read_blob(struct writer *writer, const char *sql, int64_t key, size
 
 bool writer_read_block(struct writer *writer, int64_t block, uint8_t **records, size_t *size)
 {
-    size_t packed_size;
-    void *packed = read_blob(writer, "SELECT data FROM blocks WHERE id = ?", block, &packed_size);
-    size_t added = (size_t)writer_run(writer, "SELECT size FROM blocks WHERE id = ?", "i", block);
-    *records = must_realloc(*records, *size + added, 1);
-    bool ok = packed && ZSTD_decompress(*records + *size, added, packed, packed_size) == added;
-    *size += ok ? added : 0;
-    free(packed);
+    sqlite3_stmt *statement = writer_prepared(writer, "SELECT size, data FROM blocks WHERE id = ?");
+    bool ok = statement && sqlite3_bind_int64(statement, 1, block) == SQLITE_OK &&
+              sqlite3_step(statement) == SQLITE_ROW;
+    if (ok) {
+        size_t added = (size_t)sqlite3_column_int64(statement, 0);
+        const void *packed = sqlite3_column_blob(statement, 1);
+        size_t packed_size = (size_t)sqlite3_column_bytes(statement, 1);
+        *records = must_realloc(*records, *size + added, 1);
+        ok = packed && ZSTD_decompress(*records + *size, added, packed, packed_size) == added;
+        *size += ok ? added : 0;
+    }
+    sqlite3_reset(statement);
     return ok;
 }
 

@@ -21,6 +21,9 @@ uint64_t writer_pending_bytes(const struct writer *writer);
 /* What rows that are never dropped have taken, roughly: frames, libraries and the like. */
 uint64_t writer_fixed_bytes(const struct writer *writer);
 
+/* While this is on, blocks are hardly compressed. */
+void writer_hurry(struct writer *writer, bool is_on);
+
 /* The latest block's stored size, and its id. */
 size_t writer_last_stored_bytes(const struct writer *writer);
 int64_t writer_last_block(const struct writer *writer);

@@ -22,7 +22,7 @@ struct writer {
     size_t last_stored_bytes;
     /* See writer_space.h. */
     uint64_t cap, page_bytes, used_at_most, pending_bytes, fixed_bytes;
-    bool counts_shares;
+    bool counts_shares, is_hurried;
 };
 
 /* NULL after a failure. */

@@ -1,8 +1,7 @@
 #include "recorder/collector/source.h"
 
 enum {
-    BLOCK_BYTES = 512 << 10,
-    GAP_BYTES = RECORD_HEADER_BYTES + RECORD_MAX_NUMBER_BYTES,
+    BLOCK_BYTES = 256 << 10, /* stays in the cache through each step of storing it */
     MAX_MESSAGE_BYTES = CHUNK_BYTES + 4096,
 };
 
@@ -17,7 +16,7 @@ struct source *source_open(struct session_header *header, struct slot *slot, pid
         .writer = writer,
         .window = window,
         .process = process,
-        .block = must_alloc(BLOCK_BYTES + CALL_RING_BYTES + GAP_BYTES, 1),
+        .block = must_alloc(CALL_RING_BYTES, 1),
         .bulk = {.writer = writer,
                  .window = window,
                  .process = process,
@@ -43,20 +42,47 @@ static void release(struct ring *ring, uint64_t tail)
     futex_signal(&ring->drains);
 }
 
+static size_t whole_record_bytes(const uint8_t *records, size_t size)
+{
+    struct cursor cursor = {records, records + size, false};
+    struct cursor body;
+    const uint8_t *end = records;
+    while (take_record(&cursor, &body))
+        end = cursor.at;
+    return (size_t)(end - records);
+}
+
+/* Takes what fits the block; or all that waits, if the first record would fit no block. */
+static size_t copy_some_calls(struct source *source, uint64_t tail, size_t waiting)
+{
+    uint8_t *to = source->block + source->block_size;
+    size_t room = BLOCK_BYTES - source->block_size;
+    size_t size = waiting < room ? waiting : room;
+    copy_out(to, source->slot->call_bytes, CALL_RING_BYTES, tail, size);
+    if (size < waiting)
+        size = whole_record_bytes(to, size);
+    if (!size && !source->block_size) {
+        size = waiting;
+        copy_out(to, source->slot->call_bytes, CALL_RING_BYTES, tail, size);
+    }
+    source->block_size += size;
+    return size;
+}
+
 static size_t drain_calls(struct source *source)
 {
     struct ring *ring = &source->slot->calls;
-    uint64_t tail = ring->tail;
-    uint64_t size = ring->head - tail;
-    if (!size || size > CALL_RING_BYTES)
+    uint64_t first = ring->tail;
+    uint64_t head = ring->head;
+    if (head - first > CALL_RING_BYTES)
         return 0;
-    copy_out(source->block + source->block_size, source->slot->call_bytes, CALL_RING_BYTES, tail,
-             size);
-    release(ring, tail + size);
-    source->block_size += size;
-    if (source->block_size >= BLOCK_BYTES)
-        source_flush(source);
-    return size;
+    for (uint64_t tail = first; tail != head;) {
+        tail += copy_some_calls(source, tail, head - tail);
+        release(ring, tail);
+        if (tail != head || source->block_size >= BLOCK_BYTES)
+            source_flush(source);
+    }
+    return head - first;
 }
 
 static size_t drain_bulk(struct source *source)
@@ -101,9 +127,11 @@ bool source_drain(struct source *source)
 
 void source_flush(struct source *source)
 {
+    const struct ring *ring = &source->slot->calls;
+    bool is_behind = ring->head - ring->tail > CALL_RING_BYTES / 2;
     if (source->block_size)
-        source->any_failure |=
-            window_add_records(source->window, source->process, source->block, source->block_size);
+        source->any_failure |= window_add_records(source->window, source->process, source->block,
+                                                  source->block_size, is_behind);
     source->block_size = 0;
 }
 
@@ -122,11 +150,8 @@ void source_finish(struct source *source)
 {
     uint64_t drops = source->slot->unmarked_drops;
     if (drops) {
-        uint8_t *body = source->block + source->block_size + RECORD_HEADER_BYTES;
-        size_t size = (size_t)(put_number(body, drops) - body);
-        uint32_t header = record_header(RECORD_GAP, size);
-        memcpy(body - sizeof header, &header, sizeof header);
-        source->block_size += sizeof header + size;
+        uint8_t body[RECORD_MAX_NUMBER_BYTES];
+        source_add_record(source, RECORD_GAP, body, (size_t)(put_number(body, drops) - body));
     }
     error_output_follow(&source->error_output, &source->slot->stderr_tail, source->writer,
                         source->process, true);

@@ -32,6 +32,6 @@ void source_flush(struct source *source);
 void source_add_record(struct source *source, enum record_type type, const uint8_t *body,
                        size_t size);
 
-/* The same at the process's end, with a gap for what it dropped last. */
+/* Flushes at the process's end, with a gap for what it dropped last. */
 void source_finish(struct source *source);
 void source_close(struct source *source);

@@ -221,7 +221,8 @@ static void commit_if_due(struct window *window)
         window_commit(window);
 }
 
-bool window_add_records(struct window *window, int64_t process, const uint8_t *records, size_t size)
+bool window_add_records(struct window *window, int64_t process, const uint8_t *records, size_t size,
+                        bool is_behind)
 {
     bool any_failure = false;
     map_put(&window->running, (uint64_t)process, window);
@@ -233,7 +234,11 @@ bool window_add_records(struct window *window, int64_t process, const uint8_t *r
         /* A block of the usual size fits between the limit and the budget. */
         if (length > window->budget / 16)
             window_make_room(window, length);
+        /* Compressing is most of the collector's work, and can be spared while calls take little.
+         */
+        writer_hurry(window->writer, is_behind && window->weight <= window->budget / 4);
         any_failure |= writer_add_block(window->writer, process, start, length);
+        writer_hurry(window->writer, false);
         add_segment(window, &piece, length);
         seals_follow_block(window, length);
         if (piece.status && piece.failed_row)

@@ -31,9 +31,12 @@ struct window_ending window_sum_up(struct window *window);
 /* Nothing is dropped after this. */
 struct window_ending window_close(struct window *window);
 
-/* Takes whole records. Returns whether any of them tells of a failure. */
-bool window_add_records(struct window *window, int64_t process, const uint8_t *records,
-                        size_t size);
+/*
+ * Takes whole records. Returns whether any of them tells of a failure. `is_behind` says that the
+ * process will soon have to wait for the collector.
+ */
+bool window_add_records(struct window *window, int64_t process, const uint8_t *records, size_t size,
+                        bool is_behind);
 void window_end_process(struct window *window, int64_t process);
 
 /* Whether a chunk of that size may push something out. Records that came before it should be added

@@ -6,7 +6,8 @@
 #include "recorder/collector/window_state.h"
 
 enum {
-    FOLD_BYTES = 2 << 20, /* taken at a time, to stay in the cache */
+    FOLD_BYTES = 128 << 10, /* taken at a time, to stay in the cache */
+    FOLD_MEMORY_BYTES = 2 << 20,
     MAX_FOLDED_BYTES = 24 << 20,
     MIN_FOLDED_BYTES = 64 << 10,
 };
@@ -294,8 +295,12 @@ void window_make_room(struct window *window, uint64_t bytes)
     bool has_dropped = false;
     while (!writer_has_failed(window->writer)) {
         bool by_bytes = writer_uses_more_than(window->writer, less(window->limit, bytes));
-        if ((!by_bytes && window->weight <= window->weight_limit) ||
-            !shrink_any(window, !by_bytes, bytes))
+        if (!by_bytes && window->weight <= window->weight_limit)
+            break;
+        /* A fold then finds the memory that it needs among the pages that were pending. */
+        if (!has_dropped && writer_pending_bytes(window->writer) > FOLD_MEMORY_BYTES)
+            window_commit(window);
+        if (!shrink_any(window, !by_bytes, bytes))
             break;
         has_dropped = true;
     }

@@ -75,7 +75,8 @@ void standby_join(const char *program, enum reference_kind kind, char reference[
 
 /* These stand for the rest of the collector. */
 
-bool window_add_records(struct window *window, int64_t process, const uint8_t *records, size_t size)
+bool window_add_records(struct window *window, int64_t process, const uint8_t *records, size_t size,
+                        bool is_behind)
 {
     struct cursor cursor = {records, records + size, false};
     struct cursor body;
