@@ -103,7 +103,7 @@ struct report {
     const struct ranking *ranking; /* of a distributed job, or NULL; see ranks/ranks.h */
     ARRAY(struct unreached) unreached;
 
-    const char *device; /* "cpu" or "gpu" */
+    const char *device; /* "cpu" or "gpu"; NULL for a job that was only seen from outside */
     char *fallback_reason;
     bool reproduced; /* the job's own failure came back */
     bool relocated;  /* memory could not be put at the recorded addresses */
@@ -151,6 +151,11 @@ const struct figure *finding_find_figure(const struct finding *finding, const ch
 PRINTF_LIKE(3)
 void report_unchecked(struct report *report, const struct call *call, const char *format, ...);
 PRINTF_LIKE(2) void report_note(struct report *report, const char *format, ...);
+
+static inline bool report_ran_on(const struct report *report, const char *device)
+{
+    return report->device && strcmp(report->device, device) == 0;
+}
 
 /* Frees the finding at that index. The others keep their order. */
 void report_drop_finding(struct report *report, size_t index);

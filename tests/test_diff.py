@@ -29,6 +29,13 @@ def test_addresses_handles_threads_and_timing_are_no_differences(case, tmp_path)
     assert "The calls are the same." in culprit("diff", working, failing).stdout
 
 
+def test_the_time_of_attaching_is_no_difference(tmp_path):
+    traces = compared(tmp_path, "plain")[:2]
+    for nanoseconds, trace in enumerate(traces, 1):
+        rows(trace, "INSERT INTO meta VALUES ('attached', ?)", nanoseconds)
+    assert report("diff", *traces)[1]["environment"] == []
+
+
 def test_the_most_suspicious_difference_comes_first(tmp_path):
     working, failing, _, _ = compared(tmp_path, "plain", ("a100", "t4,driver=440.33"))
     rows(failing, "UPDATE meta SET value = 'elsewhere' WHERE name = 'host'")

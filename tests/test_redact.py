@@ -209,6 +209,32 @@ def test_only_a_gpu_can_say_whether_a_library_bug_stays(tmp_path):
         assert (summary["reproduces"], summary["checked_on"]) == (reproduces, "gpu")
 
 
+def test_what_the_recording_left_out_is_still_said(tmp_path):
+    trace = reported.record_case(tmp_path, "plain", profile=DEFECT)[1]
+    marks = ("window_dropped_calls", "calls_only", "standby", "attached", "detached")
+    for name in marks:
+        rows(trace, "REPLACE INTO meta VALUES (?, 7)", name)
+    rows(trace, "INSERT INTO environment VALUES (1, 'nccl_bypassed', 1)")
+    before = report("explain", trace)[1]
+    after = report("explain", redacted(trace, "--on", "cpu")[1])[1]
+    assert len(before["unchecked"]) == len(marks) + 1
+    assert set(before["unchecked"]) < set(after["unchecked"])
+    assert [each["findings"][0]["kind"] for each in (before, after)] == ["call-failed"] * 2
+
+
+def test_a_finding_about_a_job_that_was_seen_from_outside_stays(tmp_path):
+    trace = tmp_path / "job"
+    record(["true"], trace)
+    rows(trace, "INSERT INTO meta VALUES ('outside', 1)")
+    library = "/usr/lib/libcuda.so.550.54"
+    rows(trace, "INSERT INTO libraries (pid, loaded, path) VALUES (1, 1, ?)", library)
+    rows(trace, "INSERT INTO files (path, version) VALUES (?, '550.54')", library)
+    rows(trace, "REPLACE INTO settings VALUES (0, 'kernel_module', '535.104')")
+    for each in (trace, redacted(trace)[1]):
+        assert report("explain", each)[1]["findings"][0]["kind"] == "library-mismatch"
+    assert culprit("minimize", trace, "-o", tmp_path / "small").returncode == 0
+
+
 @pytest.mark.parametrize("case", [pytest.param(c, marks=[slow] * (c != "ranks")) for c in REPORTED])
 def test_each_reported_failure_stays(case, tmp_path):
     profile = REPORTED[case][0].format(folder=tmp_path)

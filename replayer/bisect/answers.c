@@ -15,6 +15,12 @@ static int compare_places(const void *left, const void *right)
     return (int)a->kind - (int)b->kind;
 }
 
+void answers_add(struct trial *trial, const struct trace_process *process, uint64_t call,
+                 enum answer_kind kind, const char *text)
+{
+    ARRAY_PUSH(&trial->answers, (struct answer){process->id, call, kind, must_format("%s", text)});
+}
+
 void answers_sort(struct trial *trial)
 {
     if (trial->answers.count)
@@ -44,8 +50,7 @@ static struct status_name as_status(const struct answer *answer)
     return name;
 }
 
-/* Only whether a result is the job's counts, since a wrong one may be garbage that never repeats.
- */
+/* Only whether a result is the job's counts: a wrong one may be garbage that never repeats. */
 static bool agree(const struct answer *one, const struct answer *other)
 {
     if (one->kind == ANSWER_STATUS)

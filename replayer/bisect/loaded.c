@@ -1,5 +1,4 @@
-/* Checks that a replay ran on the chosen version's files, on all that it needed, and on no other's.
- */
+/* Checks that a replay found all the chosen version's files that it needed, and no other's. */
 #include <stdio.h>
 
 #include "replayer/bisect/parts.h"
@@ -70,8 +69,7 @@ static void list_file(struct trial *trial, const struct child_file *file)
     ARRAY_PUSH(&trial->files, (struct loaded_file){path, must_format("%s", file->build_id)});
 }
 
-/* cuDNN aborts when a part is missing, and the loader exits when a symbol is. Each says so first.
- */
+/* cuDNN aborts when a part is missing, and the loader exits when a symbol is. Each says so. */
 static void check_last_words(const struct child_outcome *outcome, struct trial *trial)
 {
     static const char *const signs[] = {"Could not load ", "Unable to load ", "Cannot load symbol",

@@ -1,4 +1,4 @@
 bisect_sources = files(
-  'answers.c', 'bisect.c', 'loaded.c', 'pip.c', 'search.c', 'state.c', 'trial.c', 'versions.c',
-  'wheels.c',
+  'answers.c', 'bisect.c', 'choices.c', 'loaded.c', 'pip.c', 'search.c', 'state.c', 'trial.c',
+  'versions.c', 'wheels.c',
 )

@@ -42,16 +42,23 @@ void version_free(struct version *version);
 bool trials_prepare(struct bisector *bisector);
 bool trial_run(struct bisector *bisector, const struct version *version, struct trial *trial);
 
-/* Adds what the version's heuristics choose for each of the job's graphs. */
-bool trial_plan(struct bisector *bisector, struct version *version);
-
-/* Whether the job has any of cuDNN's graphs. */
-bool trials_can_plan(const struct bisector *bisector);
+/* Runs one process on the version. The outcome is for the caller to free; NULL on bad input. */
+struct child_outcome *trial_run_child(const struct bisector *bisector, struct child_request request,
+                                      const struct version *version,
+                                      const struct trace_process *process);
 
 /* Gives the verdict, unless there is one that outweighs it. */
 PRINTF_LIKE(3)
 void trial_settle(struct trial *trial, enum standing standing, const char *format, ...);
 void trial_free(struct trial *trial);
+
+/* choices.c */
+
+/* Whether cuDNN is what varies, and the job has any of its graphs. */
+bool choices_can_be_asked(const struct bisector *bisector);
+
+/* Adds the version's ANSWER_CHOICEs to its trial. False on bad input. */
+bool choices_ask(struct bisector *bisector, struct version *version);
 
 /* loaded.c */
 
@@ -64,6 +71,8 @@ struct phrase ending_phrase(const struct child_outcome *outcome);
 
 /* answers.c */
 
+void answers_add(struct trial *trial, const struct trace_process *process, uint64_t call,
+                 enum answer_kind kind, const char *text);
 void answers_sort(struct trial *trial);
 bool answers_include(const struct trial *trial, enum answer_kind kind);
 

@@ -109,11 +109,10 @@ static bool try_version(struct bisector *bisector, struct version *version, enum
     bisector_tell(bisector, "asking %s for its choice of engines",
                   version_phrase(bisector->result, version).text);
     version->is_planned = true;
-    return trial_plan(bisector, version) && state_save(bisector, version);
+    return choices_ask(bisector, version) && state_save(bisector, version);
 }
 
-/* What is known so far. `first` and `last` are NULL when nothing is, and `after` until two differ.
- */
+/* What is known so far. All are NULL when nothing is, and `after` is until two differ. */
 struct survey {
     struct version *first, *last;
     struct version *before, *after;
@@ -186,8 +185,7 @@ static struct version *next_version(const struct bisector *bisector, enum questi
         struct version *newer = outward(bisector, survey.last, 1, question);
         return newer ? newer : outward(bisector, survey.first, -1, question);
     }
-    /* The oldest first. If that one is skipped, the newest is likelier to run than the next oldest.
-     */
+    /* The oldest first. If that is skipped, the newest is likelier to run than the next oldest. */
     struct version *oldest = NULL;
     struct version *newest = NULL;
     bool any_tried = false;
@@ -266,7 +264,7 @@ static void note_same_choices(const struct bisector *bisector, struct survey sur
 bool search(struct bisector *bisector)
 {
     struct bisection *result = bisector->result;
-    enum question last = trials_can_plan(bisector) ? QUESTION_CHOICES : QUESTION_ANSWERS;
+    enum question last = choices_can_be_asked(bisector) ? QUESTION_CHOICES : QUESTION_ANSWERS;
     struct survey verdicts = {0};
     struct survey survey = {0};
     for (enum question question = 0; question <= last && !survey.after && !result->awaited;

@@ -208,9 +208,9 @@ bool state_open(struct bisector *bisector)
         return !named;
     sqlite3_stmt *row =
         prepare(state,
-                "SELECT id, key, folder, name, position, standing, tries, faults, planned, "
-                "process, call, kind,"
-                " reason, machine, untried FROM runs WHERE setting = ? AND standing BETWEEN ? AND ?"
+                "SELECT id, key, folder, name, position, standing, tries, faults, planned, process,"
+                " call, kind, reason, machine, untried FROM runs"
+                " WHERE setting = ? AND standing BETWEEN ? AND ?"
                 " AND faults BETWEEN 0 AND tries ORDER BY id DESC",
                 "tii", state->setting, (int64_t)STANDING_GOOD, (int64_t)STANDING_LACKING);
     size_t count = 0;

@@ -1,5 +1,4 @@
-/* Replays the trace on one version, a fresh process for each of the job's, and judges the version.
- */
+/* Judges a version by replaying the trace on it, in a fresh process for each of the job's. */
 #include <cuda.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -9,12 +8,10 @@
 #include "replayer/cpu/device.h"
 #include "replayer/engine.h"
 #include "replayer/explain/rules.h"
-#include "schema/cards.h"
 
 void trial_settle(struct trial *trial, enum standing standing, const char *format, ...)
 {
-    /* A fault is a verdict even if other work was left undone, but not on a version that is unfit.
-     */
+    /* A fault is a verdict even if other work was left undone, but not on an unfit version. */
     static const int weights[] = {
         [STANDING_GOOD] = 1,    [STANDING_UNCLEAR] = 2,  [STANDING_BAD] = 3,
         [STANDING_LACKING] = 4, [STANDING_UNUSABLE] = 5, [STANDING_WAITING] = 6};
@@ -37,12 +34,6 @@ static void blame(struct trial *trial, const struct replay *replay, uint64_t cal
     trial->kind = must_format("%s", kind);
     trial->process = replay->process->id;
     trial->call = call;
-}
-
-static void add_answer(struct trial *trial, const struct trace_process *process, uint64_t call,
-                       enum answer_kind kind, const char *text)
-{
-    ARRAY_PUSH(&trial->answers, (struct answer){process->id, call, kind, must_format("%s", text)});
 }
 
 static bool failed_again(const struct child_outcome *outcome, uint64_t call)
@@ -97,7 +88,7 @@ static void judge_death(const struct replay *replay, const struct child_outcome 
     }
     char *summary = must_format("The replay %s in %s.", ending.text,
                                 call_phrase(replay->trace, replay->process, call).text);
-    add_answer(trial, replay->process, call, ANSWER_ENDING, ending.text);
+    answers_add(trial, replay->process, call, ANSWER_ENDING, ending.text);
     blame(trial, replay, call, outcome->timed_out ? "hang" : "crash", summary);
     free(summary);
 }
@@ -108,7 +99,7 @@ static void take_answers(const struct replay *replay, const struct child_outcome
     for (size_t i = 0; i < outcome->answer_count; i++) {
         const struct child_answer *answer = &outcome->answers[i];
         struct call call;
-        add_answer(trial, replay->process, answer->call, answer->kind, answer->text);
+        answers_add(trial, replay->process, answer->call, answer->kind, answer->text);
         /* Not every refusal is a finding, but the work that rests on one was not done. */
         if (answer->kind == ANSWER_ENDING ||
             (answer->kind == ANSWER_STATUS &&
@@ -178,9 +169,9 @@ static void judge(const struct bisector *bisector, const struct trace_process *p
     report_free(&report);
 }
 
-static struct child_outcome *run_child(const struct bisector *bisector,
-                                       struct child_request request, const struct version *version,
-                                       const struct trace_process *process)
+struct child_outcome *trial_run_child(const struct bisector *bisector, struct child_request request,
+                                      const struct version *version,
+                                      const struct trace_process *process)
 {
     request.process = process->id;
     snprintf(bisector->options->axis == AXIS_CUDNN ? request.cudnn : request.driver,
@@ -202,7 +193,7 @@ bool trial_run(struct bisector *bisector, const struct version *version, struct 
     ARRAY_EACH(process, &bisector->trace->processes) {
         if (!process->calls.count)
             continue;
-        struct child_outcome *outcome = run_child(bisector, request, version, process);
+        struct child_outcome *outcome = trial_run_child(bisector, request, version, process);
         if (!outcome)
             return false;
         judge(bisector, process, outcome, trial);
@@ -215,70 +206,6 @@ bool trial_run(struct bisector *bisector, const struct version *version, struct 
     if (!trial->standing)
         trial->standing = STANDING_GOOD;
     answers_sort(trial);
-    return true;
-}
-
-static bool has_graphs(const struct trace *trace, const struct trace_process *process)
-{
-    struct call call;
-    for (size_t i = 0; i < process->calls.count; i++) {
-        if (call_decode(trace, process, i, &call) && call.row->flags & API_FINALIZES)
-            return true;
-    }
-    return false;
-}
-
-bool trials_can_plan(const struct bisector *bisector)
-{
-    ARRAY_EACH(process, &bisector->trace->processes) {
-        if (bisector->options->axis == AXIS_CUDNN && has_graphs(bisector->trace, process))
-            return true;
-    }
-    return false;
-}
-
-static void take_choices(const struct bisector *bisector, const struct trace_process *process,
-                         const struct child_outcome *outcome, struct version *version)
-{
-    struct trial *trial = &version->trial;
-    struct trial loading = {.files = trial->files};
-    loaded_check(bisector, outcome, &loading);
-    trial->files = loading.files;
-    size_t before = trial->answers.count;
-    for (size_t i = 0; !loading.reason && i < outcome->answer_count; i++) {
-        const struct child_answer *answer = &outcome->answers[i];
-        if (answer->kind == ANSWER_CHOICE)
-            add_answer(trial, process, answer->call, ANSWER_CHOICE, answer->text);
-    }
-    if (!loading.reason && outcome->state != CHILD_FINISHED)
-        add_answer(trial, process, outcome->current_call, ANSWER_CHOICE,
-                   ending_phrase(outcome).text);
-    if (trial->answers.count == before && (loading.reason || outcome->unchecked_count))
-        bisector_note(bisector, "%s gave no choice of engines: %s.",
-                      version_phrase(bisector->result, version).text,
-                      loading.reason ? loading.reason : outcome->unchecked[0]);
-    free(loading.reason);
-}
-
-/* A run of its own, so that what these questions do to a library is never taken for a fault. */
-bool trial_plan(struct bisector *bisector, struct version *version)
-{
-    struct child_request request = bisector->request;
-    request.task = CHILD_REPLAY_LIBRARY;
-    request.wants_choices = true;
-    ARRAY_EACH(process, &bisector->trace->processes) {
-        const char *card =
-            bisector->card[0] ? bisector->card : trace_fact(process, CARD_DESCRIPTION);
-        if (!has_graphs(bisector->trace, process))
-            continue;
-        snprintf(request.card_description, sizeof request.card_description, "%s", card ? card : "");
-        struct child_outcome *outcome = run_child(bisector, request, version, process);
-        if (!outcome)
-            return false;
-        take_choices(bisector, process, outcome, version);
-        free(outcome);
-    }
-    answers_sort(&version->trial);
     return true;
 }
 

@@ -55,8 +55,7 @@ static bool parse_range(const char *text, struct wheels *wheels, struct error *e
 static unsigned cuda_of(const struct trace *trace, const struct wheels *wheels)
 {
     ARRAY_EACH(process, &trace->processes) {
-        const char *fact = trace_fact(process, "cudnn_runtime_version");
-        long major = fact ? strtol(fact, NULL, 10) / 1000 : 0;
+        int64_t major = trace_fact_number(process, "cudnn_runtime_version", 0) / 1000;
         if ((major == 11 && wheels->last < version_order("9.11")) ||
             (major == 13 && wheels->first >= version_order("9.12")))
             return (unsigned)major;
@@ -160,8 +159,7 @@ bool wheels_list(struct bisector *bisector)
                 wheels->package, options->range);
 }
 
-/* Under a lock, since the folder for what is half done is shared, and is cleared by the next user.
- */
+/* Under a lock, since the folder for what is half done is shared, and the next user clears it. */
 static bool install(const struct bisector *bisector, const char *requirement, const char *folder,
                     struct error *error)
 {

@@ -5,6 +5,7 @@
 #include "replayer/compare/compare.h"
 #include "replayer/wording.h"
 #include "schema/cards.h"
+#include "schema/cuda_libraries.h"
 #include "schema/query.h"
 
 enum {
@@ -13,12 +14,11 @@ enum {
 
 /* What only tells how a run went, or when. */
 static const char *const ignored[] = {
-    "started*",         "job_pid",          "cut_short",     "complete",
-    "exit_code",        "signal",           "oldest_reader", "processes_*",
-    "*_at_failure",     "snapshots_missed", "*_free_bytes",  "*RANK",
-    "CULPRIT_*",        "forked",           "rank",          "torch_operators",
-    "tensor_bounds",    "checkpoint*",      "window_*",      "sealed",
-    "streams_report",   "detached",         "budget",        (CARD_KEY_PREFIX "*"),
+    "started*",         "job_pid",       "cut_short",   "complete",     "exit_code",
+    "signal",           "oldest_reader", "processes_*", "*_at_failure", "snapshots_missed",
+    "*_free_bytes",     "*RANK",         "CULPRIT_*",   "forked",       "rank",
+    "torch_operators",  "tensor_bounds", "checkpoint*", "window_*",     "sealed",
+    "streams_report",   "attached",      "detached",    "budget",       (CARD_KEY_PREFIX "*"),
     "uploads_left_out",
 };
 
@@ -128,15 +128,14 @@ static void add_xids(struct survey *survey, const struct trace_fact *fact)
     }
 }
 
-/* The first column is a file, which goes by its name without the version. The rest are its facts.
- */
+/* The first column is a file, known by its name without the version. The rest are its facts. */
 static bool add_file(void *context, sqlite3_stmt *row, struct error *error)
 {
     (void)error;
     char *path = query_text(row, 0);
     const char *file = basename(path);
     const char *ending = strstr(file, ".so");
-    bool is_ours = strncmp(file, "libculprit-", strlen("libculprit-")) == 0;
+    bool is_ours = is_named(file, "libculprit-");
     for (int i = 1; !is_ours && i < sqlite3_column_count(row); i++) {
         const char *column = sqlite3_column_name(row, i);
         if (!column || is_listed(column, bookkeeping, COUNT_OF(bookkeeping)))
@@ -175,9 +174,8 @@ static const struct table {
 static bool add_tables(struct survey *survey, const struct trace *trace, struct error *error)
 {
     for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++) {
-        bool exists = sqlite3_table_column_metadata(trace->database, NULL, table->name, NULL, NULL,
-                                                    NULL, NULL, NULL, NULL) == SQLITE_OK;
-        if (exists && !query_each(trace, table->sql, 0, table->read, survey, error))
+        if (query_has_table(trace, table->name) &&
+            !query_each(trace, table->sql, 0, table->read, survey, error))
             return false;
     }
     return true;

@@ -48,7 +48,7 @@ bool rule_library_bug(struct report *report, struct finding *finding, const stru
     struct call call = *launch;
     call_to_outermost(&call);
     if (finding != report->findings.items[0] || !broke_down(finding, &call) ||
-        strcmp(report->device, "cpu") != 0)
+        !report_ran_on(report, "cpu"))
         return false;
     const char *title = api_library_titles[call.row->library];
     bool has_earlier_fault = false;

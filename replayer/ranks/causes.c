@@ -262,8 +262,7 @@ struct cause find_cause(parties *all, bool is_all_here)
             report_unexplained(party, is_all_here);
     }
     cause.is_explained = cause.first || is_deadlock;
-    if (!blames_one && cause.first && cause.first->finding &&
-        finding_is(cause.first->finding, "collective-mismatch"))
-        cause.is_doubtful = true;
+    cause.is_doubtful = !blames_one && cause.first && cause.first->finding &&
+                        finding_is(cause.first->finding, "collective-mismatch");
     return cause;
 }

@@ -13,4 +13,5 @@ struct cause {
 /* Adds to the nodes' reports what only the ranks together show, and takes the echoes out. */
 struct cause find_cause(parties *all, bool is_all_here);
 
+/* Needs find_cause(). */
 enum rank_state party_state(const struct party *party);

@@ -46,8 +46,7 @@ static int64_t count_expected(const parties *all)
 {
     int64_t most = 0;
     ARRAY_EACH(party, all) {
-        const char *given = trace_fact(party->process, "ranks");
-        int64_t ranks = given ? strtoll(given, NULL, 10) : 0;
+        int64_t ranks = trace_fact_number(party->process, "ranks", 0);
         most = ranks > most ? ranks : most;
     }
     return most < MAX_RANKS ? most : MAX_RANKS;

@@ -115,13 +115,12 @@ static void lose_sight(struct party *party)
 
 static int64_t rank_of(const struct party *party)
 {
-    const char *given = trace_fact(party->process, "rank");
     const struct seat *widest = NULL;
     ARRAY_EACH(seat, &party->seats) {
         if (seat->ranks > (widest ? widest->ranks : 0))
             widest = seat;
     }
-    return given ? strtoll(given, NULL, 10) : widest ? widest->rank : -1;
+    return trace_fact_number(party->process, "rank", widest ? widest->rank : -1);
 }
 
 bool party_survey(struct party *party, struct node *node, const struct trace_process *process)

@@ -1,5 +1,6 @@
 #include "replayer/reduce/cut.h"
 
+#include "replayer/reduce/fold.h"
 #include "replayer/reduce/graph_needs.h"
 #include "replayer/reduce/rewrite.h"
 #include "replayer/reduce/selection.h"
@@ -7,23 +8,8 @@
 #include "schema/reduced.h"
 
 enum {
-    /* A buffer that this few copies and fills made keeps those calls, and is not folded. */
-    MAX_PLAIN_WRITERS = 2,
-    MAX_TRACED_BUFFERS = 32,
-    SPARE_COPY_BYTES = 4096,
+    FEW_CALLS = 30, /* the call that only noticed the failure stays if no more are needed */
 };
-
-static bool is_kind(const struct cutter *cutter, const char *kind)
-{
-    return strcmp(cutter->goal->finding->kind, kind) == 0;
-}
-
-static int compare_calls(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 static void find_seeds(struct cutter *cutter)
 {
@@ -47,11 +33,11 @@ static void find_seeds(struct cutter *cutter)
         ARRAY_PUSH(&cutter->seeds, call.number);
     }
     if (cutter->seeds.count)
-        qsort(cutter->seeds.items, cutter->seeds.count, sizeof(uint64_t), compare_calls);
+        qsort(cutter->seeds.items, cutter->seeds.count, sizeof(uint64_t), compare_call_numbers);
 }
 
 /* What followed a call is needed only to show that its result was wrong. */
-static void seed_slice(const struct cutter *cutter, struct slice *slice)
+void cutter_seed_slice(const struct cutter *cutter, struct slice *slice)
 {
     const struct flow *flow = &cutter->whole.flow;
     slice_start(slice, flow);
@@ -59,7 +45,7 @@ static void seed_slice(const struct cutter *cutter, struct slice *slice)
     slice_seed_calls(slice, flow, cutter->seeds.items, cutter->seeds.count);
     for (size_t i = 0; cutter->node_call && i < flow->steps.count; i++)
         slice->has[i] &= flow->steps.items[i].node_call == cutter->node_call;
-    for (size_t i = 0; !is_kind(cutter, "wrong-result") && i < flow->steps.count; i++)
+    for (size_t i = 0; !goal_is(cutter->goal, "wrong-result") && i < flow->steps.count; i++)
         slice->has[i] &= flow->steps.items[i].kind != STEP_SNAPSHOT;
 }
 
@@ -77,9 +63,9 @@ bool cutter_open(struct cutter *cutter, const struct trace *trace, const struct 
         return false;
     find_seeds(cutter);
     struct slice slice;
-    seed_slice(cutter, &slice);
+    cutter_seed_slice(cutter, &slice);
     for (size_t i = cutter->whole.flow.steps.count; i--;) {
-        if (slice.has[i] && cutter->whole.flow.steps.items[i].kind >= STEP_COPY)
+        if (slice.has[i] && step_is_work(&cutter->whole.flow.steps.items[i]))
             cutter->guilty_step = i;
     }
     slice_free(&slice);
@@ -98,7 +84,7 @@ bool cutter_can_drop_nodes(const struct cutter *cutter)
         return false;
     struct slice slice;
     struct graph_needs needs;
-    seed_slice(cutter, &slice);
+    cutter_seed_slice(cutter, &slice);
     graph_needs_start(&needs, &cutter->whole.flow, slice.has, cutter->goal->process);
     bool can = !graph_needs_every_node(&needs);
     graph_needs_free(&needs);
@@ -127,7 +113,7 @@ static void anchor_finding(const struct cutter *cutter, struct selection *select
     uint32_t event = event_before_call(selection->process, finding->call);
     if (address)
         add_anchor(selection, (uint64_t)address->values[0], 1, event);
-    if (!is_kind(cutter, "out-of-memory"))
+    if (!goal_is(cutter->goal, "out-of-memory"))
         return;
     /* What filled the card. */
     struct moment then;
@@ -145,7 +131,7 @@ static bool uses_several_streams(const struct flow *flow, const bool *has)
     const struct flow_step *first = NULL;
     for (size_t i = 0; i < flow->steps.count; i++) {
         const struct flow_step *step = &flow->steps.items[i];
-        if (!has[i] || step->kind < STEP_COPY)
+        if (!has[i] || !step_is_work(step))
             continue;
         if (first && first->stream != step->stream)
             return true;
@@ -180,62 +166,10 @@ static size_t select_calls(const struct cutter *cutter, struct selection *select
                            const struct fold *fold)
 {
     size_t count = select_once(cutter, selection, has, fold, keeps_failure(cutter));
-    if (count <= CUT_FEW_CALLS || !keeps_failure(cutter))
+    if (count <= FEW_CALLS || !keeps_failure(cutter))
         return count;
     selection_free(selection);
     return select_once(cutter, selection, has, fold, false);
-}
-
-struct piece_source {
-    const struct capture *capture;
-    const struct piece *piece;
-};
-
-static bool read_piece(void *context, uint64_t offset, uint8_t *bytes, size_t size)
-{
-    const struct piece_source *source = context;
-    return capture_read(source->capture, source->piece, offset, bytes, size);
-}
-
-static uint64_t store_piece(struct rewrite *rewrite, const struct capture *capture,
-                            const struct piece *piece)
-{
-    return piece->state == BYTE_KNOWN ? rewrite_new_payload(rewrite, piece->size, read_piece,
-                                                            &(struct piece_source){capture, piece})
-                                      : 0;
-}
-
-/* A variable has no fixed address, so it is saved by name: whole, or else as unknown. */
-static void write_variable(struct rewrite *rewrite, const struct fold *fold,
-                           const struct piece *first, uint64_t call)
-{
-    const struct flow_variable *variable = flow_variable_at(&fold->moment.flow, first->address);
-    const struct piece *last = first;
-    while (last < ARRAY_LAST(&fold->capture.pieces) &&
-           last[1].address == last->address + last->size)
-        last++;
-    const uint8_t *name = (const uint8_t *)variable->name;
-    rewrite_variable(rewrite,
-                     (struct saved_variable){
-                         .call = call,
-                         .module = recorded_module(variable->module),
-                         .size = last->address + last->size - first->address,
-                         .payload = first == last ? store_piece(rewrite, &fold->capture, first) : 0,
-                         .name = {name, name + strlen(variable->name), false},
-                     });
-}
-
-static void write_fold(struct rewrite *rewrite, const struct fold *fold, uint64_t call)
-{
-    ARRAY_EACH(piece, &fold->capture.pieces) {
-        if (piece->address >= FLOW_VARIABLES && piece->address % FLOW_SLOT_BYTES == 0)
-            write_variable(rewrite, fold, piece, call);
-        else if (piece->address < FLOW_VARIABLES && piece->state != BYTE_UNINITIALISED)
-            rewrite_snapshot(rewrite,
-                             (struct snapshot){call, piece->address, piece->size,
-                                               store_piece(rewrite, &fold->capture, piece), true},
-                             true);
-    }
 }
 
 /* A checkpoint's variable is restored as part of a call, which must be one that stays. */
@@ -258,7 +192,7 @@ static void write_record(struct rewrite *rewrite, const struct selection *select
     bool is_result = event->type == RECORD_MEMORY && !snapshot_of(event).is_input;
     size_t index = is_result ? call_index(selection->process, snapshot_of(event).call) : SIZE_MAX;
     if (index != SIZE_MAX && !selection->calls[index])
-        rewrite_snapshot(rewrite, snapshot_of(event), true);
+        rewrite_input(rewrite, snapshot_of(event));
     else if (event->type == RECORD_VARIABLE)
         write_saved_variable(rewrite, selection, event);
     else
@@ -279,7 +213,7 @@ static void write_selection(struct rewrite *rewrite, const struct cutter *cutter
         const struct trace_event *event = &process->events.items[i];
         bool is_call = event->type == RECORD_ENTER || event->type == RECORD_EXIT;
         if (fold && i == fold->event)
-            write_fold(rewrite, fold, cutter->seeds.items[0]);
+            fold_write(fold, rewrite, cutter->seeds.items[0]);
         if (is_call ? selection->calls[event->call] : selection->events[i])
             write_record(rewrite, selection, event);
         if (fails && i == (has_noticer ? process->calls.items[noticer].exit : failure->event))
@@ -289,8 +223,6 @@ static void write_selection(struct rewrite *rewrite, const struct cutter *cutter
                             2);
     }
 }
-
-static const struct rewrite_rules as_they_are;
 
 static bool finish(struct rewrite *rewrite, struct error *error)
 {
@@ -351,11 +283,11 @@ bool cut_slice(struct cutter *cutter, size_t margin, const char *path, uint64_t 
     struct rewrite rewrite;
     bool ok = true;
     *calls = 0;
-    rewrite_open(&rewrite, cutter->trace, path, &as_they_are);
+    rewrite_open(&rewrite, cutter->trace, path, NULL);
     if (!margin && cutter->goal->process) {
         struct selection selection;
         struct slice slice;
-        seed_slice(cutter, &slice);
+        cutter_seed_slice(cutter, &slice);
         slice_extend(&slice, &cutter->whole.flow, 0, cutter->whole.flow.steps.count, WHOLE_DEPTH);
         *calls = select_calls(cutter, &selection, slice.has, NULL);
         write_selection(&rewrite, cutter, &selection, NULL);
@@ -366,106 +298,7 @@ bool cut_slice(struct cutter *cutter, size_t margin, const char *path, uint64_t 
         ok = ok && (!margin || write_with_margin(&rewrite, cutter, process, margin,
                                                  cutter->whole.options, calls, error));
     struct error closing;
-    return (finish(&rewrite, ok ? error : &closing)) && ok;
-}
-
-/* Whether the step is the job's own short way to put those bytes there. */
-static bool is_plain_writer(const struct flow *flow, const struct flow_step *step,
-                            struct range range)
-{
-    uint64_t size = 0;
-    EACH_ACCESS(access, flow, step)
-        size = access->size > size ? access->size : size;
-    return !step->is_input && !step->node_call &&
-           (step->kind == STEP_FILL ||
-            (step->kind == STEP_COPY && size <= 2 * range.size + SPARE_COPY_BYTES));
-}
-
-/* Adds the steps that wrote the range, if they are few and plain, and says whether it did. */
-static bool keep_plain_writers(struct fold *fold, const struct flow *flow, size_t end,
-                               struct range range)
-{
-    struct slice slice;
-    slice_start(&slice, flow);
-    slice.takes_whole_calls = true;
-    slice_need(&slice, range.base, range.size, 0);
-    slice_extend(&slice, flow, 0, end, 0);
-    size_t writers = 0;
-    bool are_plain = !slice.is_shallow;
-    for (size_t i = 0; are_plain && i < end; i++) {
-        const struct flow_step *step = &flow->steps.items[i];
-        if (slice.has[i] && step->kind != STEP_ALLOCATE)
-            are_plain = is_plain_writer(flow, step, range) && ++writers <= MAX_PLAIN_WRITERS;
-    }
-    for (size_t i = 0; are_plain && i < end; i++)
-        fold->has[i] |= slice.has[i];
-    slice_free(&slice);
-    return are_plain;
-}
-
-/* Gives the event at which the seeds, or the operators that they are part of, begin. */
-static uint32_t find_fold_event(const struct cutter *cutter, const bool *has)
-{
-    const struct flow *flow = &cutter->whole.flow;
-    uint32_t event = event_before_call(cutter->goal->process, cutter->seeds.items[0]);
-    for (size_t i = 0; i < flow->steps.count; i++) {
-        if (has[i] && flow->steps.items[i].event < event)
-            return flow->steps.items[i].event;
-    }
-    return event;
-}
-
-/* Only the buffers that the steps name, where one of them may read anywhere. */
-static void want_named_buffers(struct fold *fold, const struct flow *flow, size_t first)
-{
-    for (size_t i = first; i < flow->steps.count; i++) {
-        EACH_ACCESS(access, flow, &flow->steps.items[i]) {
-            if (fold->has[i] && access->use & FLOW_READS && access->size != FLOW_EVERYTHING)
-                capture_want(&fold->capture, access->address, access->size);
-        }
-    }
-}
-
-bool fold_open(struct fold *fold, struct cutter *cutter, struct error *error)
-{
-    const struct flow *flow = &cutter->whole.flow;
-    struct slice slice;
-    *fold = (struct fold){0};
-    if (!capture_open(&fold->capture, error))
-        return false;
-    seed_slice(cutter, &slice);
-    fold->event = find_fold_event(cutter, slice.has);
-    size_t first = cutter->node_call ? cutter->guilty_step : flow_step_at(flow, fold->event);
-    slice_extend(&slice, flow, first, flow->steps.count, WHOLE_DEPTH);
-    fold->has = slice.has;
-    bool reads_anywhere = ranges_at(&slice.needed, 0);
-    fold->capture.follows_pointers =
-        reads_anywhere ||
-        (flow->steps.items[cutter->guilty_step].is_opaque && !goal_is_shown(cutter->goal));
-    if (fold->capture.follows_pointers)
-        want_named_buffers(fold, flow, first);
-    for (size_t i = 0; !reads_anywhere && i < slice.needed.count; i++) {
-        struct range range = slice.needed.items[i];
-        bool may_keep = i < MAX_TRACED_BUFFERS &&
-                        (!fold->capture.follows_pointers || range.base >= FLOW_VARIABLES);
-        if (!may_keep || !keep_plain_writers(fold, flow, first, range))
-            capture_want(&fold->capture, range.base, range.size);
-    }
-    ARRAY_FREE(&slice.needed);
-    /* A node's inputs are taken part of the way through its graph's launch. */
-    uint32_t until = cutter->node_call ? flow->steps.items[first].event + 1 : fold->event;
-    bool ok = moment_open(&fold->moment, cutter->trace, cutter->goal->process, until, 0,
-                          cutter->whole.options, error);
-    if (cutter->node_call)
-        flow_end_before(&fold->moment.flow, first);
-    return ok;
-}
-
-void fold_close(struct fold *fold)
-{
-    moment_close(&fold->moment);
-    capture_close(&fold->capture);
-    free(fold->has);
+    return finish(&rewrite, ok ? error : &closing) && ok;
 }
 
 bool cut_fold(struct cutter *cutter, const struct fold *fold, const char *path, uint64_t *calls,
@@ -473,7 +306,7 @@ bool cut_fold(struct cutter *cutter, const struct fold *fold, const char *path, 
 {
     struct rewrite rewrite;
     struct selection selection;
-    rewrite_open(&rewrite, cutter->trace, path, &as_they_are);
+    rewrite_open(&rewrite, cutter->trace, path, NULL);
     *calls = select_calls(cutter, &selection, fold->has, fold);
     write_selection(&rewrite, cutter, &selection, fold);
     selection_free(&selection);

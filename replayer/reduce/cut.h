@@ -3,10 +3,7 @@
 
 #include "replayer/reduce/goal.h"
 #include "replayer/slice/moment.h"
-
-enum {
-    CUT_FEW_CALLS = 30, /* the call that only noticed the failure stays if no more are needed */
-};
+#include "replayer/slice/slice.h"
 
 struct cutter {
     const struct trace *trace;
@@ -22,6 +19,9 @@ bool cutter_open(struct cutter *cutter, const struct trace *trace, const struct 
                  uint64_t node_call, const struct replay_options *options, struct error *error);
 void cutter_close(struct cutter *cutter);
 
+/* Starts a slice with the steps of the seeds. */
+void cutter_seed_slice(const struct cutter *cutter, struct slice *slice);
+
 /* Whether the guilty node's graph can do without its other nodes. */
 bool cutter_can_drop_nodes(const struct cutter *cutter);
 
@@ -32,18 +32,7 @@ bool cutter_can_drop_nodes(const struct cutter *cutter);
 bool cut_slice(struct cutter *cutter, size_t margin, const char *path, uint64_t *calls,
                struct error *error);
 
-/* Where the earlier calls are folded into saved memory. It must not move while it is open. */
-struct fold {
-    struct moment moment;
-    struct capture capture; /* wants what the later steps read */
-    bool *has;              /* the steps that stay */
-    uint32_t event;
-};
-
-/* Needs a guilty step. Close it either way. */
-bool fold_open(struct fold *fold, struct cutter *cutter, struct error *error);
-void fold_close(struct fold *fold);
-
-/* Needs the capture taken. */
+/* The steps that a fold keeps, after the memory that it saves. Needs its capture taken. */
+struct fold;
 bool cut_fold(struct cutter *cutter, const struct fold *fold, const char *path, uint64_t *calls,
               struct error *error);

@@ -17,10 +17,18 @@ bool goal_find(struct goal *goal, const struct trace *trace, const struct replay
     return true;
 }
 
+struct replay_options goal_options_for_cpu(struct replay_options options)
+{
+    options.target = TARGET_CPU;
+    options.wants_only_the_cause = true;
+    options.cudnn_folder = options.driver_folder = NULL;
+    return options;
+}
+
 bool goal_is_shown(const struct goal *goal)
 {
     const struct finding *finding = goal->finding;
-    return finding && strcmp(goal->report.device, "cpu") == 0 &&
+    return finding && report_ran_on(&goal->report, "cpu") &&
            (finding->certainty == CERTAINTY_PROVEN || finding_find_figure(finding, "ptx_line") ||
             finding_find_figure(finding, "element"));
 }
@@ -36,7 +44,7 @@ static bool is_same(const struct finding *goal, const struct finding *found)
         "thread", "block", "ptx_line", "address",      "offset",         "buffer_bytes",
         "value",  "limit", "element",  "needed_bytes", "source_element", "wrong_elements",
     };
-    if (!same_text(goal->kind, found->kind) || found->certainty > goal->certainty ||
+    if (!finding_is(found, goal->kind) || found->certainty > goal->certainty ||
         goal->pid != found->pid || goal->call != found->call ||
         !same_text(goal->kernel, found->kernel))
         return false;
@@ -47,7 +55,7 @@ static bool is_same(const struct finding *goal, const struct finding *found)
             return false;
     }
     /* Its words hold the right value and the wrong one. */
-    return !same_text(goal->kind, "wrong-result") || same_text(goal->summary, found->summary);
+    return !finding_is(goal, "wrong-result") || same_text(goal->summary, found->summary);
 }
 
 bool goal_try(const struct goal *goal, const struct trace *trace,

@@ -13,6 +13,14 @@ struct goal {
 bool goal_find(struct goal *goal, const struct trace *trace, const struct replay_options *options,
                struct error *error);
 
+static inline bool goal_is(const struct goal *goal, const char *kind)
+{
+    return goal->finding && finding_is(goal->finding, kind);
+}
+
+/* The user's options, as they apply to finding and trying a goal on the CPU. */
+struct replay_options goal_options_for_cpu(struct replay_options options);
+
 /* Whether replay showed the fault itself, so that a change in the data would show too. */
 bool goal_is_shown(const struct goal *goal);
 

@@ -1,5 +1,4 @@
-/* Which of the calls that build graphs a selection needs. It is asked in a walk from last to first.
- */
+/* Which of the calls that build graphs a selection needs, asked in a walk from last to first. */
 #pragma once
 
 #include "replayer/slice/slice.h"

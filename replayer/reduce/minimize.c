@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "replayer/reduce/cut.h"
+#include "replayer/reduce/fold.h"
 #include "replayer/reduce/rewrite.h"
 #include "replayer/slice/slice.h"
 #include "schema/reduced.h"
@@ -119,11 +120,10 @@ static bool judge_gpu_fold(struct work *work, struct minimize_step *step)
     bool is_shown = ok && goal_is_shown(&found) && found.report.reproduced &&
                     found.finding->call == result->goal.finding->call;
     struct trial trial = {0};
+    bool was_on_gpu = report_ran_on(&result->goal.report, "gpu");
     if (ok && !is_shown)
-        ok =
-            goal_try(&result->goal, folded,
-                     strcmp(result->goal.report.device, "gpu") == 0 ? &work->on_gpu : &work->on_cpu,
-                     false, &trial, work->error);
+        ok = goal_try(&result->goal, folded, was_on_gpu ? &work->on_gpu : &work->on_cpu, false,
+                      &trial, work->error);
     fail(&step->why_not, "the failure did not come back from the saved inputs");
     if (is_shown) {
         struct goal replaced = result->goal;
@@ -207,14 +207,13 @@ static bool cut_nodes(struct work *work, uint64_t node_call)
 
 static bool write_with_zeros(struct work *work, const struct trace *trace)
 {
-    static const struct rewrite_rules as_they_are;
     struct rewrite rewrite;
-    rewrite_open(&rewrite, trace, work->candidate, &as_they_are);
+    rewrite_open(&rewrite, trace, work->candidate, NULL);
     ARRAY_EACH(process, &trace->processes) {
         rewrite_process(&rewrite, process);
         ARRAY_EACH(event, &process->events) {
             if (event->type == RECORD_MEMORY && !snapshot_of(event).is_input)
-                rewrite_snapshot(&rewrite, snapshot_of(event), true);
+                rewrite_input(&rewrite, snapshot_of(event));
             else
                 rewrite_event(&rewrite, event);
         }
@@ -311,19 +310,15 @@ enum minimize_result minimize_trace(const struct trace *trace,
                                     const struct minimize_request *request,
                                     struct minimized *minimized, struct error *error)
 {
-    struct work work = {trace,
-                        request,
-                        minimized,
-                        request->options,
-                        request->options,
-                        must_format("%s/candidate", request->folder),
-                        false,
-                        error};
+    struct work work = {.trace = trace,
+                        .request = request,
+                        .result = minimized,
+                        .on_cpu = goal_options_for_cpu(request->options),
+                        .on_gpu = request->options,
+                        .candidate = must_format("%s/candidate", request->folder),
+                        .error = error};
     const struct goal *goal = &minimized->goal;
     work.on_gpu.target = TARGET_GPU;
-    work.on_cpu.target = TARGET_CPU;
-    work.on_cpu.wants_only_the_cause = true;
-    work.on_cpu.cudnn_folder = work.on_cpu.driver_folder = NULL;
     *minimized = (struct minimized){0};
     ARRAY_EACH(process, &trace->processes)
         minimized->calls_before += process->calls.count;
@@ -332,7 +327,7 @@ enum minimize_result minimize_trace(const struct trace *trace,
         ok = cut_nodes(&work, lone_node(goal));
     /* A wrong result is a matter of all its inputs. */
     if (ok && work.has_best && !request->keeps_data && goal_is_shown(goal) && has_time(&work) &&
-        strcmp(goal->finding->kind, "wrong-result") != 0)
+        !goal_is(goal, "wrong-result"))
         ok = cut_bytes(&work);
     free(work.candidate);
     if (!ok || work.has_best)

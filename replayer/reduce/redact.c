@@ -18,21 +18,21 @@ static bool has_stand_in(struct rewrite *rewrite, uint64_t payload)
     return map_get(&((const struct stand_ins *)rewrite->trace->editor)->by_payload, payload);
 }
 
-static bool is_kind(const struct goal *goal, const char *kind)
-{
-    return goal->finding && strcmp(goal->finding->kind, kind) == 0;
-}
-
 static bool write_trace(const struct trace *trace, const struct redact_request *request,
                         struct redacted *redacted, struct error *error)
 {
     const struct finding *finding = redacted->goal.finding;
     /* Only the shape of the stacks tells that a tensor was freed by an earlier line of Python. */
-    bool needs_frames = is_kind(&redacted->goal, "use-after-free") &&
+    bool needs_frames = goal_is(&redacted->goal, "use-after-free") &&
                         trace_fact(redacted->goal.process, "tensor_bounds");
     struct redaction redaction = {
-        .rules = {redact_argument, redact_image, redact_row, has_stand_in, !needs_frames, true,
-                  true},
+        .rules = {.edit_argument = redact_argument,
+                  .edit_image = redact_image,
+                  .edit_row = redact_row,
+                  .takes_payload = has_stand_in,
+                  .drops_stacks = !needs_frames,
+                  .blanks_frames = true,
+                  .drops_programs = true},
         .request = request,
         .result = redacted,
     };
@@ -60,7 +60,7 @@ static bool choose_stand_ins(struct stand_ins *stand_ins, const struct goal *goa
     struct trial trial = {0};
     bool searches = goal_is_shown(goal);
     /* With stand-ins, every other result is wrong too, but only this call's is left to compare. */
-    bool is_alone = is_kind(goal, "wrong-result");
+    bool is_alone = goal_is(goal, "wrong-result");
     if ((searches && !stand_ins_search(stand_ins, goal, options, true, error)) ||
         (!is_alone && !goal_try(goal, stand_ins->trace, options, false, &trial, error)))
         return false;
@@ -130,17 +130,14 @@ static bool check(const struct redact_request *request, const struct replay_opti
 bool redact_trace(struct trace *trace, const struct redact_request *request,
                   struct redacted *redacted, struct error *error)
 {
-    struct replay_options on_cpu = request->options;
+    struct replay_options on_cpu = goal_options_for_cpu(request->options);
     struct stand_ins stand_ins = {0};
-    on_cpu.target = TARGET_CPU;
-    on_cpu.wants_only_the_cause = true;
-    on_cpu.cudnn_folder = on_cpu.driver_folder = NULL;
     *redacted = (struct redacted){0};
     watch_task(on_cpu.watch, "find the cause");
     if (!goal_find(&redacted->goal, trace, &on_cpu, error))
         return false;
     /* Stand-ins are no results of any call. */
-    trace->exact &= is_kind(&redacted->goal, "wrong-result");
+    trace->exact &= goal_is(&redacted->goal, "wrong-result");
     watch_task(on_cpu.watch, "find the bytes that it depends on");
     stand_ins_start(&stand_ins, trace, request->seed);
     bool ok = choose_stand_ins(&stand_ins, &redacted->goal, &on_cpu, error);

@@ -36,13 +36,21 @@ bool redact_trace(struct trace *trace, const struct redact_request *request,
 void redacted_free(struct redacted *redacted);
 
 /* What this folder's redact_*.c files share. */
+
+enum alias {
+    ALIAS_FOLDER,
+    ALIAS_FILE,
+    ALIAS_CARD,
+    ALIAS_KIND_COUNT,
+};
+
 struct redaction {
     struct rewrite rewrite;
     struct rewrite_rules rules;
     const struct redact_request *request;
     struct redacted *result;
-    struct map aliases[3]; /* numbers, by a hash of a folder, a file's name or a card's id */
-    uint8_t *edited;       /* the last argument that was changed */
+    struct map aliases[ALIAS_KIND_COUNT]; /* numbers, by a hash of what they stand for */
+    uint8_t *edited;                      /* the last argument that was changed */
 };
 
 /* redact_tables.c */

@@ -98,7 +98,7 @@ void redact_event(struct rewrite *rewrite, const struct trace_event *event)
     struct cursor body = event_body(event);
     if (event->type == RECORD_MEMORY && !snapshot_of(event).is_input &&
         !(rewrite->trace->exact && snapshot_of(event).call == finding->call))
-        rewrite_snapshot(rewrite, snapshot_of(event), true);
+        rewrite_input(rewrite, snapshot_of(event));
     else if (event->type == RECORD_ENTER || event->type == RECORD_EXIT ||
              event->type == RECORD_MEMORY || event->type == RECORD_VARIABLE ||
              (event->type >= RECORD_TENSOR && event->type <= RECORD_TENSOR_FREED) ||

@@ -18,12 +18,6 @@ enum treatment {
     AS_VERSION,
 };
 
-enum alias {
-    ALIAS_FOLDER,
-    ALIAS_FILE,
-    ALIAS_CARD,
-};
-
 /* Each list has a space before and after each name. A column that is in none is NULL. */
 static const struct {
     const char *table;
@@ -59,14 +53,15 @@ static const struct {
 } keys[] = {
     {"meta", AS_NUMBER,
      " complete emulated exit_code signal processes_not_recorded processes_still_running "
-     "minimized "},
+     "minimized attached calls_only detached job_pid outside standby window_dropped_calls "
+     "window_dropped_code window_dropped_payloads "},
     {"meta", AS_TEXT, " culprit_version emulator_profile imported machine taps "},
     {"meta", AS_VERSION, " kernel "},
     {"environment", AS_NUMBER,
      " cublas_bypassed cublas_version cuda_bypassed cudnn_bypassed cudnn_runtime_version "
-     "cudnn_version cupti_version driver_version forked free_bytes_at_failure imported "
-     "launch_blocking nccl_version python_unknown rank ranks runtime_version snapshots_missed "
-     "uploads_left_out "},
+     "cudnn_version cupti_version driver_version exit_code forked free_bytes_at_failure imported "
+     "launch_blocking nccl_bypassed nccl_version python_unknown rank ranks runtime_version "
+     "snapshots_missed uploads_left_out "},
     {"environment", AS_TEXT,
      " " CARD_DESCRIPTION " cupti streams_report tensor_bounds torch_operators "},
     {"environment", AS_VERSION, " python_version "},

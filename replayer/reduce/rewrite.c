@@ -23,6 +23,8 @@ static bool read_number(void *number, sqlite3_stmt *row, struct error *error)
 void rewrite_open(struct rewrite *rewrite, const struct trace *trace, const char *path,
                   const struct rewrite_rules *rules)
 {
+    static const struct rewrite_rules as_they_are;
+    rules = rules ? rules : &as_they_are;
     *rewrite = (struct rewrite){.trace = trace, .rules = rules, .path = must_format("%s", path)};
     unlink(path);
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -261,11 +263,17 @@ void rewrite_variable(struct rewrite *rewrite, struct saved_variable variable)
     end_record(rewrite, RECORD_VARIABLE, start);
 }
 
-void rewrite_snapshot(struct rewrite *rewrite, struct snapshot snapshot, uint64_t kind)
+/* `moment` is an enum memory_moment. */
+static void copy_snapshot(struct rewrite *rewrite, struct snapshot snapshot, uint64_t moment)
 {
-    uint64_t numbers[] = {snapshot.call, kind, snapshot.address, snapshot.size, snapshot.payload};
+    uint64_t numbers[] = {snapshot.call, moment, snapshot.address, snapshot.size, snapshot.payload};
     copy_payload(rewrite, snapshot.payload);
     rewrite_numbers(rewrite, RECORD_MEMORY, numbers, COUNT_OF(numbers));
+}
+
+void rewrite_input(struct rewrite *rewrite, struct snapshot snapshot)
+{
+    copy_snapshot(rewrite, snapshot, MEMORY_BEFORE_CALL);
 }
 
 static void copy_tensor(struct rewrite *rewrite, const struct trace_event *event)
@@ -288,7 +296,7 @@ void rewrite_event(struct rewrite *rewrite, const struct trace_event *event)
         copy_call(rewrite, event);
     } else if (event->type == RECORD_MEMORY) {
         take_number(&body);
-        rewrite_snapshot(rewrite, snapshot_of(event), take_number(&body));
+        copy_snapshot(rewrite, snapshot_of(event), take_number(&body));
     } else if (event->type == RECORD_VARIABLE) {
         rewrite_variable(rewrite, saved_variable_of(event));
     } else if (event->type >= RECORD_TENSOR && event->type <= RECORD_TENSOR_FREED) {

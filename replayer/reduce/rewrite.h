@@ -46,7 +46,7 @@ struct rewrite {
     struct error error;
 };
 
-/* Whatever was at `path` is replaced by a fresh file. */
+/* Whatever was at `path` is replaced by a fresh file. With NULL for `rules`, nothing is edited. */
 void rewrite_open(struct rewrite *rewrite, const struct trace *trace, const char *path,
                   const struct rewrite_rules *rules);
 
@@ -55,9 +55,11 @@ void rewrite_process(struct rewrite *rewrite, const struct trace_process *proces
 
 /* Takes a record with all that it names. One of a type that is not known here goes as it is. */
 void rewrite_event(struct rewrite *rewrite, const struct trace_event *event);
-void rewrite_snapshot(struct rewrite *rewrite, struct snapshot snapshot, uint64_t kind);
 void rewrite_numbers(struct rewrite *rewrite, enum record_type type, const uint64_t *numbers,
                      size_t count);
+
+/* Writes saved memory as an input, which replay restores and compares with nothing. */
+void rewrite_input(struct rewrite *rewrite, struct snapshot snapshot);
 
 /* A RECORD_VARIABLE. */
 struct saved_variable {

@@ -83,7 +83,7 @@ static void take_step(struct walk *walk, size_t index)
     const struct flow_step *step = &walk->flow->steps.items[index];
     const struct trace_event *event = &selection->process->events.items[step->event];
     bool is_kept = is_call(event) ? selection->calls[event->call] : selection->events[step->event];
-    if (step->node_call && step->kind >= STEP_COPY && !graph_needs_every_node(&walk->graphs))
+    if (step->node_call && step_is_work(step) && !graph_needs_every_node(&walk->graphs))
         is_kept &= map_get(&walk->graphs.nodes, step->node_call) != NULL;
     ranges *wanted = step->kind == STEP_TENSOR ? &walk->tensors : &walk->memory;
     bool makes = step->kind == STEP_ALLOCATE || event->type == RECORD_TENSOR;
@@ -107,7 +107,7 @@ static void take_step(struct walk *walk, size_t index)
     }
     if (is_kept)
         keep_step(selection, step);
-    if (walk->slice->has[index] && step->kind >= STEP_COPY) {
+    if (walk->slice->has[index] && step_is_work(step)) {
         walk->work_left--;
         walk->work_seen++;
     }
@@ -372,7 +372,7 @@ size_t selection_complete(struct selection *selection, const struct flow *flow,
     for (size_t i = 0; i < flow->steps.count; i++) {
         if (slice->has[i])
             keep_step(selection, &flow->steps.items[i]);
-        walk.work_left += slice->has[i] && flow->steps.items[i].kind >= STEP_COPY;
+        walk.work_left += slice->has[i] && step_is_work(&flow->steps.items[i]);
     }
     size_t step = flow->steps.count;
     size_t anchor = selection->anchors.count;

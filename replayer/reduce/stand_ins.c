@@ -69,6 +69,11 @@ static void edit(struct payload_editor *editor, uint64_t payload, uint64_t offse
     }
 }
 
+static uint64_t padded(uint64_t size)
+{
+    return (size + SMALLEST_KEPT - 1) / SMALLEST_KEPT * SMALLEST_KEPT;
+}
+
 static void add_data(struct stand_ins *stand_ins, uint64_t payload, uint64_t call, uint64_t address)
 {
     uint64_t size = payload && !map_get(&stand_ins->by_payload, payload)
@@ -80,7 +85,7 @@ static void add_data(struct stand_ins *stand_ins, uint64_t payload, uint64_t cal
                (struct saved_data){payload, size, call, address, stand_ins->end, false, false});
     map_put(&stand_ins->by_payload, payload, (void *)stand_ins->data.count);
     stand_ins->bytes += size;
-    stand_ins->end += (size + SMALLEST_KEPT - 1) / SMALLEST_KEPT * SMALLEST_KEPT;
+    stand_ins->end += padded(size);
 }
 
 static void survey_call(struct stand_ins *stand_ins, const struct call *call)
@@ -109,7 +114,8 @@ static void survey_event(struct stand_ins *stand_ins, const struct trace_process
         struct snapshot snapshot = snapshot_of(event);
         add_data(stand_ins, snapshot.payload, snapshot.call, snapshot.address);
     } else if (event->type == RECORD_VARIABLE) {
-        add_data(stand_ins, saved_variable_of(event).payload, saved_variable_of(event).call, 0);
+        struct saved_variable variable = saved_variable_of(event);
+        add_data(stand_ins, variable.payload, variable.call, 0);
     } else if (event->type == RECORD_OPERATOR && operator_decode(event_body(event), &operation)) {
         for (size_t i = 0; i < operation.count; i++)
             add_data(stand_ins, operation.tensors[i].payload, 0, operation.tensors[i].address);
@@ -208,8 +214,7 @@ bool stand_ins_search(struct stand_ins *stand_ins, const struct goal *goal,
     kept->count = 0;
     ARRAY_EACH(data, &stand_ins->data) {
         if (data->was_read && holds_with_all)
-            ranges_merge(kept, data->start,
-                         (data->size + SMALLEST_KEPT - 1) / SMALLEST_KEPT * SMALLEST_KEPT);
+            ranges_merge(kept, data->start, padded(data->size));
     }
     ranges needed = {0};
     for (size_t i = 0; i < kept->count; i++)

@@ -41,7 +41,7 @@ static void keep_layout(void *context, const struct kernel_layout *found)
     map_put(&module->layouts, digest_of(found->name), layout);
 }
 
-/* The driver is given no length, so a text needs its NUL. */
+/* The driver is given no length, so a text is written with the NUL that follows `bytes`. */
 static void write_code(struct program *program, uint64_t id, const char *ending, const void *bytes,
                        size_t size)
 {
@@ -64,8 +64,7 @@ static void save_image(struct program *program, uint64_t id, const struct image 
     module->ending = is_fat ? "fatbin" : is_text ? "ptx" : "cubin";
     write_code(program, id, module->ending, bytes, size);
     image_each_kernel(image, keep_layout, module, &ignored);
-    /* A fat binary falls back on its PTX by itself. A cubin that was compiled at run time cannot.
-     */
+    /* A fat binary falls back on its PTX by itself; a cubin compiled at run time cannot. */
     char *text = ptx && !is_fat && !is_text ? image_unpack(ptx, &size, &ignored) : NULL;
     if (text)
         write_code(program, id, "ptx", text, size);

@@ -16,7 +16,7 @@ reproducer = declare_dependency(
   dependencies: replayer,
   link_with: static_library(
     'reproducer',
-    'data.c', 'kernels.c', 'library.c', 'places.c', 'readme.c', 'reproducer.c', 'source.c',
+    'companions.c', 'data.c', 'kernels.c', 'library.c', 'places.c', 'reproducer.c', 'source.c',
     'transfers.c', reproducer_signatures, reproducer_support,
     dependencies: replayer,
   ),

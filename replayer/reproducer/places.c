@@ -38,8 +38,7 @@ struct expression program_stream(struct program *program, struct origin origin)
     return name;
 }
 
-/* An event is recorded on streams of its own card, and the job may use its handle again on another.
- */
+/* An event is recorded on streams of its own card, and the job may reuse its handle on another. */
 struct expression program_event(struct program *program, struct origin origin, uint64_t event,
                                 bool is_recorded)
 {

@@ -73,8 +73,7 @@ PRINTF_LIKE(1) struct expression expression_of(const char *format, ...);
 FILE *program_create_file(struct program *program, const char *name);
 void program_close_file(struct program *program, FILE *file);
 
-/* Writes any text, wrapped, with `lead` before each line. It cannot end a comment or steer a
- * terminal. */
+/* Writes any text after `lead`, wrapped. It cannot end a comment or steer a terminal. */
 void write_prose(FILE *file, const char *lead, const char *text);
 
 PRINTF_LIKE(2) void source_declare(struct program *program, const char *format, ...);
@@ -149,6 +148,6 @@ void program_free_modules(struct program *program);
 void program_library(struct device *device, struct origin origin);
 void program_keep(struct device *device, struct origin origin);
 
-/* readme.c */
+/* companions.c: support.h, build.sh and README.txt. */
 
 void program_write_companions(struct program *program, const struct report *verdict);

@@ -47,8 +47,7 @@ static bool find_call(const struct program *program, uint64_t number, struct cal
     return number && call_find(replay->trace, replay->process, number, call);
 }
 
-/* The engine passes on no allocation that failed, so the replay is stopped before one that is the
- * cause. */
+/* The engine passes on no failed allocation, so the replay stops before one that is the cause. */
 static bool find_failed_allocation(const struct program *program, struct call *call)
 {
     return program->cause && find_call(program, program->cause->call, call) && call_failed(call) &&

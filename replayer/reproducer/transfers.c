@@ -1,5 +1,4 @@
-/* Allocations, copies and fills. Each buffer is allocated alone, so that a checker knows its
- * bounds. */
+/* Allocations, copies and fills. Each buffer is allocated alone, so a checker knows its bounds. */
 #include <inttypes.h>
 
 #include "replayer/reproducer/program.h"
@@ -155,8 +154,7 @@ static void upload(struct program *program, const struct call *call, const struc
         transfer(program, call, function, to, expression_of("room(%" PRIu64 ")", size), lines,
                  stream);
     } else if (!is_async || !program->device.replay->failure.device_error) {
-        /* After a fault no stream goes on, so an asynchronous copy that was never saved was never
-         * made. */
+        /* After a fault no stream goes on, so an unsaved asynchronous copy was never made. */
         source_omit(program, call, "the bytes that it sent are not in the trace");
     }
 }

@@ -37,6 +37,7 @@ void capture_close(struct capture *capture)
     capture->file = NULL;
 }
 
+/* Unlike ranges_merge(), it keeps apart ranges that only touch, as two variables' slots do. */
 void capture_want(struct capture *capture, uint64_t address, uint64_t size)
 {
     uint64_t end = address + size;

@@ -44,8 +44,7 @@ void capture_close(struct capture *capture);
 
 void capture_want(struct capture *capture, uint64_t address, uint64_t size);
 
-/* `flow` was surveyed up to the same point. Sets `is_taken`, unless the file could not be written.
- */
+/* `flow` was surveyed up to the same point. Sets `is_taken` if the file could be written. */
 void capture_take(struct capture *capture, const struct flow *flow, struct memory_reader *reader);
 
 bool capture_read(const struct capture *capture, const struct piece *piece, uint64_t offset,

@@ -1,3 +1,4 @@
+/* Surveys memory, copies and operators, with a device that only takes notes. */
 #include <stdio.h>
 #include <xxhash.h>
 
@@ -306,6 +307,20 @@ bool flow_survey(struct flow *flow, struct replay *replay, uint64_t described)
     ARRAY_FREE(&survey.located);
     ARRAY_FREE(&survey.shared);
     return ok;
+}
+
+size_t flow_step_at(const struct flow *flow, uint32_t event)
+{
+    size_t low = 0;
+    size_t high = flow->steps.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (flow->steps.items[middle].event < event)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 void flow_end_before(struct flow *flow, size_t step)

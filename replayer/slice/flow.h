@@ -85,6 +85,9 @@ struct flow {
 bool flow_survey(struct flow *flow, struct replay *replay, uint64_t described);
 void flow_free(struct flow *flow);
 
+/* The first step at that event or after it. */
+size_t flow_step_at(const struct flow *flow, uint32_t event);
+
 /* Drops a step and all that follow it, which must be of one event. */
 void flow_end_before(struct flow *flow, size_t step);
 
@@ -93,6 +96,12 @@ struct range flow_buffer_at(const struct flow *flow, uint64_t address);
 
 /* NULL for an address of ordinary memory. */
 const struct flow_variable *flow_variable_at(const struct flow *flow, uint64_t address);
+
+/* Whether it is queued on a stream. */
+static inline bool step_is_work(const struct flow_step *step)
+{
+    return step->kind >= STEP_COPY;
+}
 
 static inline bool step_runs_kernels(const struct flow_step *step)
 {

@@ -31,7 +31,7 @@ void slice_seed(struct slice *slice, const struct flow *flow, size_t step)
     }
 }
 
-static int compare_calls(const void *left, const void *right)
+int compare_call_numbers(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left;
     uint64_t b = *(const uint64_t *)right;
@@ -43,7 +43,8 @@ void slice_seed_calls(struct slice *slice, const struct flow *flow, const uint64
 {
     for (size_t i = 0; count && i < flow->steps.count; i++) {
         const struct flow_step *step = &flow->steps.items[i];
-        if (!step->is_input && bsearch(&step->call, calls, count, sizeof *calls, compare_calls))
+        if (!step->is_input &&
+            bsearch(&step->call, calls, count, sizeof *calls, compare_call_numbers))
             slice_seed(slice, flow, i);
     }
 }
@@ -155,18 +156,4 @@ void slice_extend(struct slice *slice, const struct flow *flow, size_t first, si
 uint64_t slice_next_depth(uint64_t depth)
 {
     return !depth ? 1 : depth < MAX_COUNTED_DEPTH ? depth * DEPTH_FACTOR : WHOLE_DEPTH;
-}
-
-size_t flow_step_at(const struct flow *flow, uint32_t event)
-{
-    size_t low = 0;
-    size_t high = flow->steps.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (flow->steps.items[middle].event < event)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
 }

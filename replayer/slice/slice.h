@@ -29,6 +29,9 @@ void slice_seed(struct slice *slice, const struct flow *flow, size_t step);
 void slice_seed_calls(struct slice *slice, const struct flow *flow, const uint64_t *calls,
                       size_t count);
 
+/* That order, for qsort(). */
+int compare_call_numbers(const void *left, const void *right);
+
 void slice_need(struct slice *slice, uint64_t address, uint64_t size, uint64_t depth);
 
 /* Walks back from before step `end` to step `first`, and adds what is needed. */
@@ -37,6 +40,3 @@ void slice_extend(struct slice *slice, const struct flow *flow, size_t first, si
 
 /* The depths to try in turn, when the least work will do; the last is WHOLE_DEPTH. */
 uint64_t slice_next_depth(uint64_t depth);
-
-/* The first step at that event or after it. */
-size_t flow_step_at(const struct flow *flow, uint32_t event);
