@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Takes decimal digits alone, whose value is from `least` to `most`. */
+bool whole_parse(const char *text, uint64_t least, uint64_t most, uint64_t *number);
+
 /* Gives what follows a decimal number, or NULL if there is none. */
 const char *take_decimal(const char *text, double *number);
 

@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "cli/budget.h"
 #include "cli/commands.h"
 #include "cli/destination.h"
@@ -119,7 +120,7 @@ static char *emulator_profile_of(pid_t pid)
     char *text = read_process_file(pid, "environ", &size);
     const char *profile = "";
     for (const char *at = text; at && at < text + size; at += strlen(at) + 1)
-        profile = strncmp(at, prefix, strlen(prefix)) == 0 ? at + strlen(prefix) : profile;
+        profile = has_prefix(at, prefix) ? at + strlen(prefix) : profile;
     char *copy = must_format("%s", profile);
     free(text);
     return copy;

@@ -1,10 +1,9 @@
+#include "base/sizes.h"
 #include "cli/bisect_printing.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "cli/patience.h"
 
 enum {
-    DEFAULT_TIMEOUT_SECONDS = 600,
-    MAX_TIMEOUT_SECONDS = 1000000,
     MAX_REPEAT = 10000,
     OLDEST_CUDA = 11,
     NEWEST_CUDA = 99,
@@ -18,25 +17,24 @@ struct choices {
 
 static void tell(const char *progress)
 {
-    print_safely(stderr, "culprit: %s", progress);
-    fputc('\n', stderr);
+    complain("%s", progress);
 }
 
 /* These give 0, or the exit code after a complaint. */
 
-static int take_count(const char *option, long least, long most, unsigned *count)
+static int take_count(const char *option, unsigned least, unsigned most, unsigned *count)
 {
-    char *end;
-    long number = strtol(optarg, &end, 10);
+    uint64_t number;
+    if (!whole_parse(optarg, least, most, &number))
+        return usage_error("%s takes a whole number from %u to %u", option, least, most);
     *count = (unsigned)number;
-    return !*end && number >= least && number <= most
-               ? 0
-               : usage_error("%s takes a whole number from %ld to %ld", option, least, most);
+    return 0;
 }
 
 static int take_option(int option, struct choices *choices)
 {
     struct bisect_options *options = &choices->options;
+    enum replay_target target;
     switch (option) {
     case 'c':
         ARRAY_PUSH(&choices->cudnns, optarg);
@@ -63,10 +61,10 @@ static int take_option(int option, struct choices *choices)
     case 't':
         return take_count("--timeout", 1, MAX_TIMEOUT_SECONDS, &options->timeout_seconds);
     case 'o':
-        options->on_gpu_only = strcmp(optarg, "gpu") == 0;
-        options->on_cpu_only = strcmp(optarg, "cpu") == 0;
-        if (!options->on_gpu_only && !options->on_cpu_only && strcmp(optarg, "auto") != 0)
-            return usage_error("--on takes auto, gpu or cpu, not %s", optarg);
+        if (!take_target(optarg, &target))
+            return EXIT_UNUSABLE;
+        options->on_gpu_only = target == TARGET_GPU;
+        options->on_cpu_only = target == TARGET_CPU;
         break;
     default:
         choices->as_json = true;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/verdict.h"
@@ -124,8 +125,7 @@ static int run(int count, char **words)
             return tour(strcmp(optarg, "cards") == 0);
         as_json |= option == 'j';
     }
-    const char *folder = getenv("TMPDIR");
-    char *path = must_format("%s/culprit-doctor-XXXXXX", folder && *folder ? folder : "/tmp");
+    char *path = must_format("%s/culprit-doctor-XXXXXX", temporary_folder());
     int file = mkostemp(path, O_CLOEXEC);
     int code = file < 0 ? complain("cannot create %s: %s", path, strerror(errno))
                         : (close(file), diagnose(words + optind, path, as_json));

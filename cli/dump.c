@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/npy.h"
@@ -109,7 +110,7 @@ static bool find_tensor(struct dump *dump)
     char *end;
     if (!isdigit((unsigned char)*word))
         return find_operand(dump, dump->options->until_call, word);
-    bool is_address = strncmp(word, "0x", 2) == 0;
+    bool is_address = has_prefix(word, "0x");
     uint64_t number = strtoull(word, &end, is_address ? 16 : 10);
     if (*end && (is_address || *end != ':'))
         return fail(&dump->error, "--dump takes NAME, CALL, CALL:NAME or 0xADDRESS, not %s", word);

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/prefix.h"
+#include "base/sizes.h"
 
 enum {
     STARTING_TRIES = 100,
@@ -36,8 +38,8 @@ char *read_process_file(pid_t pid, const char *name, size_t *size)
 /* The lines of `status` give the real and the effective user, and a thread's process. */
 bool take_own_process(const char *word, pid_t *pid, struct error *error)
 {
-    long number = word[strspn(word, "0123456789")] ? 0 : strtol(word, NULL, 10);
-    if (number <= 0 || number > INT32_MAX)
+    uint64_t number;
+    if (!whole_parse(word, 1, INT32_MAX, &number))
         return fail(error, "%s is not a process id", word);
     char *status = read_process_file((pid_t)number, "status", NULL);
     char *users = status ? strstr(status, "\nUid:") : NULL;
@@ -114,12 +116,12 @@ static int start_its_collector(pid_t pid, pid_t first)
     bool is_on_standby = false;
     ARRAY(char *) variables = {0};
     for (char *at = text; at && at < text + size; at += strlen(at) + 1) {
-        is_on_standby |= strncmp(at, STANDBY_VARIABLE "=", strlen(STANDBY_VARIABLE "=")) == 0;
-        if (strncmp(at, "CULPRIT_", strlen("CULPRIT_")) == 0)
+        is_on_standby |= has_prefix(at, STANDBY_VARIABLE "=");
+        if (has_prefix(at, "CULPRIT_"))
             ARRAY_PUSH(&variables, at);
     }
     for (char **own = environ; *own; own++) {
-        if (strncmp(*own, "CULPRIT_", strlen("CULPRIT_")) != 0)
+        if (!has_prefix(*own, "CULPRIT_"))
             ARRAY_PUSH(&variables, *own);
     }
     ARRAY_PUSH(&variables, NULL);

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "base/prefix.h"
 #include "cli/commands.h"
 #include "cli/memory_cap.h"
 #include "cli/terminal.h"
@@ -64,7 +65,7 @@ int next_option(int count, char **words, const char *short_options, const struct
         exit(EXIT_CLEAN);
     }
     /* Inside a word of several letters, getopt has not moved past it. */
-    if (optopt && (optind == first_unread || strncmp(words[optind - 1], "--", 2) != 0))
+    if (optopt && (optind == first_unread || !has_prefix(words[optind - 1], "--")))
         exit(usage_error("%s has no option -%c", running->name, optopt));
     exit(usage_error("%s has no option %s", running->name, words[optind - 1]));
 }

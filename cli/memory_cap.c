@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "base/sizes.h"
 #include "cli/commands.h"
 #include "replayer/wording.h"
@@ -25,7 +26,7 @@ static uint64_t number_in(const char *path, const char *start, uint64_t unit)
     char line[256], *end;
     FILE *file = fopen(path, "re");
     while (file && number == UINT64_MAX && fgets(line, sizeof line, file)) {
-        if (strncmp(line, start, strlen(start)) != 0)
+        if (!has_prefix(line, start))
             continue;
         uint64_t found = strtoull(line + strlen(start), &end, 10);
         number = end > line + strlen(start) ? found * unit : UINT64_MAX;

@@ -4,12 +4,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
 enum {
-    DEFAULT_TIMEOUT_SECONDS = 600,
-    MAX_TIMEOUT_SECONDS = 1000000,
     DEFAULT_COLUMNS = 80,
 };
 
@@ -72,21 +71,21 @@ bool patience_take(int option, struct replay_options *options)
         options->view_progress = show_in_log;
     if (option != OPTION_TIMEOUT)
         return true;
-    char *end;
-    long seconds = strtol(optarg, &end, 10);
-    options->timeout_seconds = (unsigned)seconds;
-    if (!*end && seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS)
+    uint64_t seconds;
+    if (whole_parse(optarg, 1, MAX_TIMEOUT_SECONDS, &seconds)) {
+        options->timeout_seconds = (unsigned)seconds;
         return true;
+    }
     usage_error("--timeout takes whole seconds from 1 to %d", MAX_TIMEOUT_SECONDS);
     return false;
 }
 
-bool take_target(const char *word, struct replay_options *options)
+bool take_target(const char *word, enum replay_target *target)
 {
     static const char *const names[] = {
         [TARGET_AUTO] = "auto", [TARGET_GPU] = "gpu", [TARGET_CPU] = "cpu"};
-    for (options->target = 0; options->target < COUNT_OF(names); options->target++) {
-        if (strcmp(word, names[options->target]) == 0)
+    for (*target = 0; *target < COUNT_OF(names); ++*target) {
+        if (strcmp(word, names[*target]) == 0)
             return true;
     }
     usage_error("--on takes auto, gpu or cpu, not %s", word);

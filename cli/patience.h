@@ -4,6 +4,11 @@
 #include "replayer/explain/explain.h"
 
 enum {
+    DEFAULT_TIMEOUT_SECONDS = 600,
+    MAX_TIMEOUT_SECONDS = 1000000,
+};
+
+enum {
     OPTION_TIMEOUT = 0x100,
     OPTION_PROGRESS,
 };
@@ -21,7 +26,7 @@ enum {
 void patience_defaults(struct replay_options *options);
 
 /* The value of --on. False after a complaint. */
-bool take_target(const char *word, struct replay_options *options);
+bool take_target(const char *word, enum replay_target *target);
 
 /* Ignores other options. False after a complaint. */
 bool patience_take(int option, struct replay_options *options);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/prefix.h"
 #include "cli/commands.h"
 #include "cli/job_search.h"
 #include "emulator/profile.h"
@@ -16,7 +17,7 @@ bool choose_device(struct job *job, const char *word, struct error *error)
     job->emulator_profile = NULL;
     if (strcmp(word, "gpu") == 0)
         return true;
-    if (strcmp(word, "cpu") != 0 && strncmp(word, "cpu:", strlen("cpu:")) != 0)
+    if (strcmp(word, "cpu") != 0 && !has_prefix(word, "cpu:"))
         return fail(error, "--device takes gpu, cpu or cpu:PROFILE, not %s", word);
     job->emulator_profile = word[strlen("cpu")] ? word + strlen("cpu:") : "";
     if (!profile_parse(job->emulator_profile, &profile, error))

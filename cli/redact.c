@@ -1,8 +1,8 @@
 #include "replayer/reduce/redact.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
+#include "base/sizes.h"
 #include "cli/json.h"
 #include "cli/reducing.h"
 #include "cli/terminal.h"
@@ -77,14 +77,6 @@ static void print_words(const struct redacted *redacted, const struct redact_req
         puts("  - the kernels' code and constants, without paths or texts; --drop-code drops it");
 }
 
-static bool parse_seed(const char *word, uint64_t *seed)
-{
-    char *end;
-    errno = 0;
-    *seed = strtoull(word, &end, 10);
-    return *word >= '0' && *word <= '9' && !*end && !errno;
-}
-
 static int run(int count, char **words)
 {
     static const struct option options[] = {REDUCING_OPTIONS,
@@ -97,7 +89,7 @@ static int run(int count, char **words)
     for (int option; (option = next_option(count, words, "o:", options)) != -1;) {
         if (!reducing_take(&reducing, option))
             return EXIT_UNUSABLE;
-        if (option == 's' && !parse_seed(optarg, &request.seed))
+        if (option == 's' && !whole_parse(optarg, 0, UINT64_MAX, &request.seed))
             return usage_error("--seed takes a whole number, not %s", optarg);
         request.drops_code |= option == 'x';
     }

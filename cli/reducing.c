@@ -23,7 +23,7 @@ bool reducing_take(struct reducing *reducing, int option)
         options->driver_folder = optarg;
     if (option == 'p')
         options->ptx_from = optarg;
-    return option == 'n' ? take_target(optarg, options) : patience_take(option, options);
+    return option == 'n' ? take_target(optarg, &options->target) : patience_take(option, options);
 }
 
 bool reducing_open(struct reducing *reducing, int count, char **words)

@@ -1,17 +1,9 @@
-#include <errno.h>
 
+#include "base/sizes.h"
 #include "cli/commands.h"
 #include "cli/dump.h"
 #include "cli/patience.h"
 #include "cli/verdict.h"
-
-static bool parse_call(const char *word, uint64_t *call)
-{
-    char *end;
-    errno = 0;
-    *call = strtoull(word, &end, 10);
-    return *word > '0' && *word <= '9' && !*end && !errno;
-}
 
 static void take_dump_option(int option, struct dump_request *dump)
 {
@@ -51,10 +43,10 @@ static int run(int count, char **words)
     bool as_json = false;
     patience_defaults(&chosen);
     for (int option; (option = next_option(count, words, "o:", options)) != -1;) {
-        if (option == 'n' ? !take_target(optarg, &chosen) : !patience_take(option, &chosen))
+        if (option == 'n' ? !take_target(optarg, &chosen.target) : !patience_take(option, &chosen))
             return EXIT_UNUSABLE;
         if (option == 'u' || option == 'b') {
-            if (chosen.until_call || !parse_call(optarg, &chosen.until_call))
+            if (chosen.until_call || !whole_parse(optarg, 1, UINT64_MAX, &chosen.until_call))
                 return usage_error("one of --until and --before takes one call's number");
             chosen.stops_before = option == 'b';
         }

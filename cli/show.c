@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "base/prefix.h"
 #include "base/text.h"
 #include "cli/call_printing.h"
 #include "cli/commands.h"
@@ -184,7 +185,7 @@ static bool parse_range(const char *text, struct call_filter *filter)
         return false;
     if (!*text)
         return (filter->last = filter->first) > 0;
-    size_t mark = strncmp(text, "..", 2) == 0 ? 2 : *text == '-';
+    size_t mark = has_prefix(text, "..") ? 2 : *text == '-';
     return mark && (!text[mark] || (parse_integer(text + mark, &filter->last) && filter->last &&
                                     filter->last >= filter->first));
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "cli/json.h"
 #include "replayer/wording.h"
 
@@ -47,10 +48,8 @@ static bool is_plumbing(const struct trace_frame *frame)
         return strstr(frame->file, "-packages/torch/");
     const char *name = basename(frame->object);
     bool is_node = strstr(frame->function, "8autograd") && strstr(frame->function, "5applyE");
-    return !is_node && (strncmp(name, "libtorch", strlen("libtorch")) == 0 ||
-                        strncmp(name, "libc10", strlen("libc10")) == 0 ||
-                        strncmp(name, "libstdc++", strlen("libstdc++")) == 0 ||
-                        strcmp(frame->function, "_start") == 0);
+    return !is_node && (has_prefix(name, "libtorch") || has_prefix(name, "libc10") ||
+                        has_prefix(name, "libstdc++") || strcmp(frame->function, "_start") == 0);
 }
 
 void print_stack(const struct prose *prose, const char *label, int width,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/prefix.h"
 #include "replayer/wording.h"
 #include "schema/imported.h"
 
@@ -92,8 +93,7 @@ static void print_process(const struct prose *prose, const struct trace *trace,
                     device->name, device->sm, size_phrase((uint64_t)device->memory).text);
     ARRAY_EACH(library, &trace->libraries) {
         if (library->loaded && library->pid == process->pid &&
-            strncmp(basename(library->path), "libcu", strlen("libcu")) == 0 &&
-            !strstr(library->path, "libculprit"))
+            has_prefix(basename(library->path), "libcu") && !strstr(library->path, "libculprit"))
             print_field(prose, "  library", "%s", library->real_path);
     }
     print_error_output(prose, &process->error_output);

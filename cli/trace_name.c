@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/files.h"
+#include "base/prefix.h"
 #include "schema/launchers.h"
 
 const char *trace_name_default(void)
@@ -18,7 +19,7 @@ const char *trace_name_default(void)
 static size_t read_pattern(const char *at, char **value)
 {
     struct utsname machine = {0};
-    const char *end = strncmp(at, "%q{", strlen("%q{")) == 0 ? strchr(at, '}') : NULL;
+    const char *end = has_prefix(at, "%q{") ? strchr(at, '}') : NULL;
     if (end) {
         char *name = must_copy(at + strlen("%q{"), (size_t)(end - at) - strlen("%q{"));
         const char *found = getenv(name);

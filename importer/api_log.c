@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <time.h>
 
+#include "base/prefix.h"
 #include "importer/calls.h"
 #include "importer/formats.h"
 
@@ -47,7 +48,7 @@ static const char *after(const char *at, const char *word)
     if (!at)
         return NULL;
     at = skip_blanks(at);
-    return strncmp(at, word, strlen(word)) == 0 ? skip_blanks(at + strlen(word)) : NULL;
+    return has_prefix(at, word) ? skip_blanks(at + strlen(word)) : NULL;
 }
 
 static size_t name_length(const char *at)

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/prefix.h"
 #include "importer/backend.h"
 #include "importer/descriptors.h"
 #include "schema/api/shapes.h"
@@ -18,7 +19,7 @@ static bool is_real(const struct field *field)
 
 static bool is_scalar(const struct field *field)
 {
-    return strncmp(field->type, "CUDNN_DATA_", strlen("CUDNN_DATA_")) == 0;
+    return has_prefix(field->type, "CUDNN_DATA_");
 }
 
 static bool is_plain_integer(const struct field *field)

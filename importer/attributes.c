@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 #include "schema/api/shapes.h"
 
 enum {
@@ -51,8 +52,8 @@ bool block_is(const struct field *block, const char *kind)
 {
     size_t length = strlen(kind);
     const char *rest = block->type + strlen(BACKEND_PREFIX);
-    return strncmp(block->type, BACKEND_PREFIX, strlen(BACKEND_PREFIX)) == 0 &&
-           strncmp(rest, kind, length) == 0 && strcmp(rest + length, "_DESCRIPTOR") == 0;
+    return has_prefix(block->type, BACKEND_PREFIX) && strncmp(rest, kind, length) == 0 &&
+           strcmp(rest + length, "_DESCRIPTOR") == 0;
 }
 
 /* Spells "xDesc", "X" and "XDESC" alike, and "BACKWARD" and "BWD" too. */

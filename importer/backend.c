@@ -3,6 +3,7 @@
 #include <cudnn.h>
 #include <xxhash.h>
 
+#include "base/prefix.h"
 #include "importer/attributes.h"
 #include "schema/api/shapes.h"
 
@@ -19,22 +20,17 @@ struct elements_to_set {
     int count;
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 bool backend_is_descriptor(const struct field *field)
 {
-    return starts_with(field->type, BACKEND_PREFIX);
+    return has_prefix(field->type, BACKEND_PREFIX);
 }
 
 bool backend_holds(const struct field *block, const struct field *field)
 {
     if (block_is(block, "VARIANT_PACK"))
         return field_is_address(field) &&
-               (starts_with(field->name, UID_PREFIX) || strcmp(field->name, "Workspace") == 0);
-    if (starts_with(field->name, "CUDNN_"))
+               (has_prefix(field->name, UID_PREFIX) || strcmp(field->name, "Workspace") == 0);
+    if (has_prefix(field->name, "CUDNN_"))
         return true;
     int64_t attribute = attribute_of(block, field);
     return attribute == CUDNN_ATTR_OPERATIONGRAPH_OPS ||
@@ -166,7 +162,7 @@ static bool set_fields(struct output *output, uint64_t handle, const struct fiel
             uint64_t operation = finalized(output, field);
             if (!operation || !push(&operations, operation))
                 return false;
-        } else if (name != ATTRIBUTE_IGNORED && !starts_with(field->name, "CUDNN_") &&
+        } else if (name != ATTRIBUTE_IGNORED && !has_prefix(field->name, "CUDNN_") &&
                    !is_unset(field) && !set_field(output, handle, name, field)) {
             report_unreadable(output, block, field);
             return false;
@@ -183,7 +179,7 @@ static bool set_pack(struct output *output, uint64_t handle, const struct field 
     struct elements_to_set pointers = {.count = 0};
     FIELD_EACH(field, block)
     {
-        if (starts_with(field->name, UID_PREFIX) &&
+        if (has_prefix(field->name, UID_PREFIX) &&
             !(push(&uids, strtoull(field->name + strlen(UID_PREFIX), NULL, 10)) &&
               push_value(&pointers, field, CUDNN_TYPE_VOID_PTR)))
             return false;
@@ -207,7 +203,7 @@ static void set_knobs(struct output *output, uint64_t handle, const struct field
     for (const struct field *field = block; field <= block + block->size; field++) {
         int64_t type;
         int64_t value;
-        if (!starts_with(field->name, KNOB_PREFIX) || !field_integer(field, &value) || value < 0 ||
+        if (!has_prefix(field->name, KNOB_PREFIX) || !field_integer(field, &value) || value < 0 ||
             !constant_named(NULL, field->name, &type))
             continue;
         uint64_t choice = create(output, BACKEND_PREFIX "KNOB_CHOICE_DESCRIPTOR");

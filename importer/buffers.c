@@ -2,8 +2,8 @@
 
 #include <driver_types.h>
 
+#include "base/saturating.h"
 #include "importer/backend.h"
-#include "replayer/cpu/math/layout.h"
 
 enum {
     PAGE = CHUNK_BYTES,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/prefix.h"
 #include "schema/api/api.h"
 
 enum {
@@ -149,7 +150,7 @@ bool field_integer(const struct field *field, int64_t *number)
     const char *end;
     if (field_is_address(field)) {
         *number = 0;
-        bool is_hex = strncmp(text, "0x", 2) == 0 || strlen(text) == WINDOWS_POINTER_DIGITS;
+        bool is_hex = has_prefix(text, "0x") || strlen(text) == WINDOWS_POINTER_DIGITS;
         return field_is_null(field) || (is_hex && (end = read_integer(text, 16, number)) && !*end);
     }
     if (bracket)
@@ -157,7 +158,7 @@ bool field_integer(const struct field *field, int64_t *number)
     *number = strcmp(text, "true") == 0;
     if (*number || strcmp(text, "false") == 0)
         return true;
-    if (strncmp(text, "CUDNN_", strlen("CUDNN_")) == 0)
+    if (has_prefix(text, "CUDNN_"))
         return constant_named(NULL, text, number);
     return (end = read_integer(text, 10, number)) && !*end;
 }

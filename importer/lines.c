@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 
 enum {
     READ_BYTES = 64 << 10,
@@ -47,7 +48,7 @@ static size_t clean(char *text)
         bool is_special = *at & 0x80 || strchr("\x1b\\^&\t", *at);
         size_t skipped = is_special ? command_length(at) : 0;
         for (size_t i = 0; is_special && !skipped && i < COUNT_OF(spellings); i++) {
-            if (strncmp(at, spellings[i].from, strlen(spellings[i].from)) == 0) {
+            if (has_prefix(at, spellings[i].from)) {
                 skipped = strlen(spellings[i].from);
                 out = mempcpy(out, spellings[i].to, strlen(spellings[i].to));
             }
@@ -168,7 +169,7 @@ bool lines_read(FILE *file, bool (*take)(void *context, struct line line), void 
 /* The digits after `lead`, which may be a list, if one of `closers` follows them. */
 static const char *numbered(const char *at, const char *lead, const char *closers)
 {
-    if (strncmp(at, lead, strlen(lead)) != 0)
+    if (!has_prefix(at, lead))
         return NULL;
     at += strlen(lead);
     size_t length = strspn(at, "0123456789,");

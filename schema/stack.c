@@ -1,5 +1,7 @@
 #include "schema/stack.h"
 
+#include "base/prefix.h"
+
 enum {
     MAX_GLUE_FRAMES = 16,
     INDUCTOR_HASH_LENGTH = 52,
@@ -73,8 +75,8 @@ static int ownership(const struct trace_frame *frame)
     static const char *const libraries[] = {"/libtorch", "/libc10",    "/libcu",
                                             "/libnccl",  "/libstdc++", NULL};
     bool is_runtime = contains_any(frame->object, libraries) ||
-                      strncmp(frame->function, "cuda", strlen("cuda")) == 0 ||
-                      strstr(frame->function, "cudart") || strstr(frame->function, "__cuda");
+                      has_prefix(frame->function, "cuda") || strstr(frame->function, "cudart") ||
+                      strstr(frame->function, "__cuda");
     return frame->function[0] && !is_runtime ? 2 : 1;
 }
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/files.h"
 
 enum {
     COPY_TRIES = 5,
@@ -63,8 +64,7 @@ bool storage_is_safe_to_mend(const char *path)
 
 char *storage_make_private_folder(void)
 {
-    const char *temporary = getenv("TMPDIR");
-    char *folder = must_format("%s/culprit-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    char *folder = must_format("%s/culprit-XXXXXX", temporary_folder());
     if (mkdtemp(folder))
         return folder;
     int cause = errno;

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "base/prefix.h"
 #include "schema/format.h"
 #include "schema/query.h"
 #include "schema/stack.h"
@@ -395,7 +396,7 @@ const struct trace_library *trace_loaded(const struct trace *trace,
 {
     const struct trace_library *inherited = NULL;
     ARRAY_EACH(library, &trace->libraries) {
-        if (!library->loaded || strncmp(basename(library->path), prefix, strlen(prefix)) != 0)
+        if (!library->loaded || !has_prefix(basename(library->path), prefix))
             continue;
         if (!process || library->pid == process->pid)
             return library;

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from scripts.paths import REPO
 
-ARITHMETIC = ["base/", "replayer/cpu/math/"]
 # What each folder may include, besides its own files. The longest match decides.
 MAY_USE = {
     "base/": [],
@@ -25,7 +24,7 @@ MAY_USE = {
     "replayer/cpu/math/": ["base/", "replayer/cpu/reference/vendor.h"],
     "replayer/cpu/ptx/": ["base/", "schema/image/", "replayer/cpu/"],
     "replayer/": ["base/", "schema/"],
-    "importer/": ["schema/", *ARITHMETIC],
+    "importer/": ["base/", "schema/"],
     "emulator/": ["base/", "schema/", "replayer/cpu/"],
     "cli/": [""],
     "bench/": [""],

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
+
 enum {
     MAX_LISTED = 1 << 26
 };
@@ -16,8 +18,7 @@ struct trailer {
 
 bool capture_open(struct capture *capture, struct error *error)
 {
-    const char *folder = getenv("TMPDIR");
-    char *path = must_format("%s/culprit-XXXXXX", folder && *folder ? folder : "/tmp");
+    char *path = must_format("%s/culprit-XXXXXX", temporary_folder());
     int file = mkstemp(path);
     *capture = (struct capture){.file = file < 0 ? NULL : fdopen(file, "w+")};
     if (capture->file)

@@ -1,5 +1,7 @@
 #include "schema/api/collectives.h"
 
+#include "base/prefix.h"
+
 /* How many shares of `count` elements a buffer holds. */
 enum shares {
     NONE,
@@ -29,8 +31,7 @@ static const struct pattern {
 enum collective_kind collective_kind_of(const struct api_function *function)
 {
     enum collective_kind kind = 0;
-    while (kind < COLLECTIVE_RECEIVE &&
-           strncmp(function->symbol, patterns[kind].prefix, strlen(patterns[kind].prefix)) != 0)
+    while (kind < COLLECTIVE_RECEIVE && !has_prefix(function->symbol, patterns[kind].prefix))
         kind++;
     return kind;
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/prefix.h"
 #include "schema/image/formats.h"
 
 enum {
@@ -63,7 +64,7 @@ struct build_name build_name_next(const char *text, const char *end)
         if (!isdigit((unsigned char)at[-1]) || (*at != '_' && *at != 'C' && *at != 'T'))
             continue;
         for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-            if (strncmp(at, kinds[i].marker, strlen(kinds[i].marker)) != 0)
+            if (!has_prefix(at, kinds[i].marker))
                 continue;
             struct build_name name = measure(text, at, end, &kinds[i]);
             if (name.start)

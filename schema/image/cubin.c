@@ -2,6 +2,7 @@
 #include "schema/image/formats.h"
 
 #include "base/map.h"
+#include "base/prefix.h"
 #include "schema/image/attachment.h"
 
 enum {
@@ -160,8 +161,7 @@ bool cubin_each_kernel(const uint8_t *bytes, size_t size, kernel_visitor visit, 
               fail(error, "the cubin's symbol table is missing or damaged");
     for (size_t i = 0; ok && i < elf.section_count; i++) {
         struct elf_section info;
-        if (!elf_view_section(&elf, i, &info) ||
-            strncmp(info.name, info_prefix, strlen(info_prefix)) != 0)
+        if (!elf_view_section(&elf, i, &info) || !has_prefix(info.name, info_prefix))
             continue;
         struct kernel_layout layout = {info.name + strlen(info_prefix), parameters, 0};
         if (!map_get(&kernels, name_hash(layout.name, strlen(layout.name))))

@@ -47,6 +47,11 @@ static inline bool ptx_token_is(const struct ptx_token *token, const char *text)
     return token->size == strlen(text) && memcmp(token->text, text, token->size) == 0;
 }
 
+static inline bool ptx_token_begins(const struct ptx_token *token, const char *prefix)
+{
+    return token->size >= strlen(prefix) && memcmp(token->text, prefix, strlen(prefix)) == 0;
+}
+
 static inline bool ptx_at(const struct ptx_lexer *lexer, const char *text)
 {
     return ptx_token_is(&lexer->token, text);

@@ -14,11 +14,6 @@ static bool at_definition(const struct ptx_lexer *lexer)
     return false;
 }
 
-static bool starts_with(const struct ptx_token *token, const char *prefix)
-{
-    return token->size >= strlen(prefix) && memcmp(token->text, prefix, strlen(prefix)) == 0;
-}
-
 /* Stops after the name, which is the first that is not in parentheses. */
 static struct ptx_token read_name(struct ptx_lexer *lexer, bool *is_function)
 {
@@ -53,7 +48,7 @@ static void read_definition(struct ptx_outline *outline, struct ptx_lexer *lexer
     skip_definition(lexer);
     /* The compiler's own variables hold the texts of assertions, and are many. */
     piece->always_needed =
-        !is_function && !starts_with(&name, "$") && !starts_with(&name, "__unnamed_");
+        !is_function && !ptx_token_begins(&name, "$") && !ptx_token_begins(&name, "__unnamed_");
     uint64_t key = name_hash(name.text, name.size);
     piece->namesake = (uintptr_t)map_get(&outline->last_named, key);
     if (!map_put(&outline->last_named, key, (void *)(outline->pieces.count + 1)))

@@ -60,11 +60,6 @@ static uint64_t key_of(const struct ptx_token *token)
     return name_hash(token->text, token->size);
 }
 
-static bool begins(const struct ptx_token *token, const char *prefix)
-{
-    return token->size >= strlen(prefix) && memcmp(token->text, prefix, strlen(prefix)) == 0;
-}
-
 /* `words` has a space before and after each. */
 static bool is_among(const struct ptx_token *token, const char *words)
 {
@@ -120,9 +115,9 @@ static void read_statement(struct analysis *analysis, struct ptx_lexer *lexer, s
 {
     while (lexer->token.kind == PTX_TOKEN_DIRECTIVE) {
         struct ptx_token word = ptx_next(lexer);
-        in->is_global |= begins(&word, ".global") || ptx_token_is(&word, ".const");
-        in->is_scratch |= begins(&word, ".shared") || begins(&word, ".local");
-        in->is_parameter |= begins(&word, ".param");
+        in->is_global |= ptx_token_begins(&word, ".global") || ptx_token_is(&word, ".const");
+        in->is_scratch |= ptx_token_begins(&word, ".shared") || ptx_token_begins(&word, ".local");
+        in->is_parameter |= ptx_token_begins(&word, ".param");
         in->is_real |= is_among(&word, " .f32 .f64 ");
         in->is_vector |= is_among(&word, " .v2 .v4 .v8 .b128 ");
         in->is_opaque |= is_among(&word, " .bulk .tensor ");
@@ -156,7 +151,8 @@ static void take_call(struct analysis *analysis, const struct statement *in)
     bool is_harmless = false;
     for (const struct name *name = in->names; name < in->names + in->count; name++)
         is_harmless |= is_among(&name->token, " __assertfail vprintf ") ||
-                       begins(&name->token, "__internal_") || begins(&name->token, "__cuda_sm");
+                       ptx_token_begins(&name->token, "__internal_") ||
+                       ptx_token_begins(&name->token, "__cuda_sm");
     analysis->gave_up |= !is_harmless;
 }
 
@@ -328,8 +324,9 @@ void ptx_index_read(struct ptx_index *index, const char *text, size_t size)
                 while (lexer.token.kind != PTX_TOKEN_END && !ptx_accept(&lexer, ")"))
                     ptx_next(&lexer);
             }
-            if (ptx_read_attributes(&lexer, &declaration) && !begins(&lexer.token, "$") &&
-                !begins(&lexer.token, "__unnamed") && !begins(&lexer.token, "__cudart"))
+            if (ptx_read_attributes(&lexer, &declaration) && !ptx_token_begins(&lexer.token, "$") &&
+                !ptx_token_begins(&lexer.token, "__unnamed") &&
+                !ptx_token_begins(&lexer.token, "__cudart"))
                 map_put(&index->variables, key_of(&lexer.token), index);
         }
     }

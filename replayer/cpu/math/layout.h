@@ -1,6 +1,7 @@
 /* Where a tensor's elements lie in memory. Any numbers are safe here: the counts saturate. */
 #pragma once
 
+#include "base/saturating.h"
 #include "base/text.h"
 #include "replayer/cpu/math/elements.h"
 
@@ -20,18 +21,6 @@ struct layout {
     int64_t vector_count;
     int vector_axis;
 };
-
-static inline uint64_t saturating_product(uint64_t left, uint64_t right)
-{
-    uint64_t product;
-    return __builtin_mul_overflow(left, right, &product) ? UINT64_MAX : product;
-}
-
-static inline uint64_t saturating_sum(uint64_t left, uint64_t right)
-{
-    uint64_t sum;
-    return __builtin_add_overflow(left, right, &sum) ? UINT64_MAX : sum;
-}
 
 /* The last axis is the innermost. */
 struct layout layout_packed(enum element type, int rank, const int64_t *dims);
