@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/json.h"
-#include "cli/prose.h"
+#include "cli/report_printing.h"
 
 enum {
     LABEL_COLUMNS = 12
@@ -98,10 +98,7 @@ static void json_run(const struct bisection *bisection, const struct version *ve
         json_close('}');
     }
     json_close(']');
-    json_open("unchecked", '[');
-    ARRAY_EACH(text, &trial->unchecked)
-        json_text(NULL, *text);
-    json_close(']');
+    json_texts("unchecked", trial->unchecked.items, trial->unchecked.count);
     json_close('}');
 }
 
@@ -147,10 +144,7 @@ void print_bisection_json(const struct bisection *bisection)
             json_run(bisection, version);
     }
     json_close(']');
-    json_open("notes", '[');
-    ARRAY_EACH(note, &bisection->notes)
-        json_text(NULL, *note);
-    json_close(']');
+    json_texts("notes", bisection->notes.items, bisection->notes.count);
     json_close('}');
     free(summary);
 }
@@ -230,14 +224,6 @@ static void print_next_step(const struct bisection *bisection)
     free(text);
 }
 
-static void print_list(const char *heading, const texts *list)
-{
-    if (list->count)
-        terminal_prose.heading(heading);
-    ARRAY_EACH(text, list)
-        terminal_prose.item(*text);
-}
-
 void print_bisection(const struct bisection *bisection)
 {
     char *summary = summary_of(bisection);
@@ -250,9 +236,9 @@ void print_bisection(const struct bisection *bisection)
         print_side(bisection, bisection->newer);
         const struct version *better =
             bisection->conclusion == CONCLUSION_FIXED ? bisection->newer : bisection->older;
-        print_list("Not checked", &better->trial.unchecked);
+        print_list(&terminal_prose, "Not checked", &better->trial.unchecked);
     }
-    print_list("Notes", &bisection->notes);
+    print_list(&terminal_prose, "Notes", &bisection->notes);
     if (bisection->awaited)
         print_next_step(bisection);
 }

@@ -106,7 +106,7 @@ static struct follower *next_follower(struct follower *followers, size_t count)
 }
 
 void list_calls(const struct trace *trace, const struct call_filter *filter,
-                void (*show)(const struct listed_call *listed))
+                void (*show)(const struct listed_call *listed), void *context)
 {
     size_t count = trace->processes.count;
     struct follower *followers = must_alloc(count, sizeof *followers);
@@ -123,7 +123,7 @@ void list_calls(const struct trace *trace, const struct call_filter *filter,
         if (filter->last && call.number > filter->last)
             break;
         struct listed_call listed = {
-            &call, follow_streams(&follower->streams, &call), {0}, filter->context};
+            &call, follow_streams(&follower->streams, &call), {0}, context};
         if (is_modelled(&call))
             model_follow(&follower->model, &call, 0);
         if (!passes(filter, follower, &listed))

@@ -7,8 +7,6 @@
 struct call_filter {
     ARRAY(const char *) functions; /* shell patterns, of which one must match */
     bool by_thread, by_stream, only_failed;
-    void *context;    /* no filter, but handed on with each call */
-    bool with_stacks; /* no filter, but how the calls are shown */
     uint64_t thread, stream;
     uint64_t first, last; /* a `last` of 0 is the end */
 };
@@ -20,11 +18,11 @@ struct meaning {
 
 struct listed_call {
     const struct call *call;
-    const struct stream
-        *stream; /* NULL unless it queues work, or is about a stream that is known */
+    /* NULL unless it queues work, or is about a stream that is known. */
+    const struct stream *stream;
     ARRAY(struct meaning) meanings;
-    void *context;
+    void *context; /* as given to list_calls() */
 };
 
 void list_calls(const struct trace *trace, const struct call_filter *filter,
-                void (*show)(const struct listed_call *listed));
+                void (*show)(const struct listed_call *listed), void *context);

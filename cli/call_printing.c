@@ -100,9 +100,10 @@ void json_call(const struct listed_call *listed)
         json_bool("captured", true);
     json_int("pid", call->process->pid);
     json_uint("thread", call->thread);
-    char stream[24];
-    snprintf(stream, sizeof stream, "0x%" PRIx64, listed->stream ? listed->stream->handle : 0);
-    json_text("stream", listed->stream ? stream : NULL);
+    if (listed->stream)
+        json_address("stream", listed->stream->handle);
+    else
+        json_text("stream", NULL);
     json_uint("start_ns", call->start_ns);
     json_number_or_null("end_ns", call->returned ? call->end_ns : 0);
     json_number_or_null("parent", call->parent);

@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "cli/npy.h"
 #include "cli/output.h"
+#include "cli/report_names.h"
 #include "cli/terminal.h"
 #include "replayer/slice/moment.h"
 #include "replayer/slice/slice.h"
@@ -268,20 +269,13 @@ static void add_doubts(struct dump *dump)
         report_note(report, "This trace holds stand-ins in place of the job's data.");
 }
 
-static void json_texts(const char *name, const texts *list)
-{
-    json_open(name, '[');
-    ARRAY_EACH(text, list)
-        json_text(NULL, *text);
-    json_close(']');
-}
-
 static void print_json(const struct dump *dump)
 {
     const struct layout *layout = &dump->tensor.layout;
+    const struct report *report = &dump->moment.report;
     json_open(NULL, '{');
     json_text("file", dump->request->output);
-    json_text("device", dump->moment.report.device);
+    json_text("device", report->device);
     json_number_or_null("address",
                         dump->tensor.address < FLOW_VARIABLES ? dump->tensor.address : 0);
     json_text("dtype", npy_type_name(layout->type));
@@ -289,7 +283,7 @@ static void print_json(const struct dump *dump)
     for (int axis = 0; axis < layout->rank; axis++)
         json_int(NULL, layout->dims[axis]);
     json_close(']');
-    json_uint("kernels_run", dump->moment.report.kernels_run);
+    json_uint("kernels_run", report->kernels_run);
     json_uint("unknown_bytes", dump->unknown_bytes);
     json_open("unknown", '[');
     for (size_t i = 0; i < dump->unknown.count && i < MAX_JSON_RANGES; i++) {
@@ -299,8 +293,8 @@ static void print_json(const struct dump *dump)
         json_close('}');
     }
     json_close(']');
-    json_texts("unchecked", &dump->moment.report.unchecked);
-    json_texts("notes", &dump->moment.report.notes);
+    json_texts("unchecked", report->unchecked.items, report->unchecked.count);
+    json_texts("notes", report->notes.items, report->notes.count);
     json_close('}');
 }
 
@@ -314,7 +308,7 @@ static void print_words(const struct dump *dump)
                  npy_type_name(layout->type), shape.characters,
                  dump->options->stops_before ? "before" : "after",
                  call_phrase(dump->trace, dump->process, dump->options->until_call).text,
-                 report->device[0] == 'g' ? "GPU" : "CPU");
+                 device_words(report->device));
     putchar('\n');
     if (!dump->tensor.is_typed && !dump->request->type)
         puts("No descriptor gives its type; --dtype and --shape do.");
@@ -369,7 +363,8 @@ int deliver_dump(int count, char **words, struct replay_options *options,
     if (ok) {
         add_doubts(&dump);
         (as_json ? print_json : print_words)(&dump);
-        bool may_differ = dump.moment.report.device[0] == 'g' && dump.moment.report.unchecked.count;
+        bool may_differ =
+            strcmp(dump.moment.report.device, "gpu") == 0 && dump.moment.report.unchecked.count;
         code = dump.unknown_bytes || may_differ ? EXIT_INCONCLUSIVE : EXIT_CLEAN;
     } else {
         complain("%s", dump.error.text);

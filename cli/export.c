@@ -88,10 +88,8 @@ static void announce(const struct trace *trace, const struct request *request)
     json_text("format", request->format->name);
     json_text("path", request->path);
     json_bool("emulated", trace->emulated);
-    json_open("left_out", '[');
-    ARRAY_EACH(text, &request->omissions->unchecked)
-        json_text(NULL, *text);
-    json_close(']');
+    json_texts("left_out", request->omissions->unchecked.items,
+               request->omissions->unchecked.count);
     json_close('}');
 }
 

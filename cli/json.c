@@ -94,6 +94,21 @@ void json_bool(const char *name, bool value)
     json_literal(name, value ? "true" : "false");
 }
 
+void json_address(const char *name, uint64_t address)
+{
+    char text[24];
+    snprintf(text, sizeof text, "0x%" PRIx64, address);
+    json_text(name, text);
+}
+
+void json_texts(const char *name, char *const *items, size_t count)
+{
+    json_open(name, '[');
+    for (size_t i = 0; i < count; i++)
+        json_text(NULL, items[i]);
+    json_close(']');
+}
+
 void json_literal(const char *name, const char *literal)
 {
     begin_value(name);

@@ -19,5 +19,9 @@ void json_uint(const char *name, uint64_t number);
 void json_number_or_null(const char *name, uint64_t number); /* null for 0 */
 void json_bool(const char *name, bool value);
 
+/* As text, since JavaScript's numbers have 53 bits. */
+void json_address(const char *name, uint64_t address);
+void json_texts(const char *name, char *const *items, size_t count);
+
 /* A number that has already been formatted. */
 void json_literal(const char *name, const char *literal);

@@ -58,9 +58,7 @@ void print_calls_and_marks(const struct trace *trace, const struct call_filter *
                            void (*print)(const struct listed_call *listed))
 {
     struct interleaving state = {marks_collect(trace), 0, filter, print};
-    struct call_filter with_marks = *filter;
-    with_marks.context = &state;
-    list_calls(trace, &with_marks, print_in_turn);
+    list_calls(trace, filter, print_in_turn, &state);
     print_marks_before(&state, filter->last ? filter->last : UINT64_MAX);
     marks_free(&state.marks);
 }

@@ -41,8 +41,8 @@ static void *keep_watch(void *unused)
 {
     for (;; usleep(LOOK_EVERY_US)) {
         uint64_t own = number_in("/proc/self/status", "RssAnon:", 1024);
-        uint64_t mapped_twice = number_in("/proc/self/status", "RssShmem:", 1024);
-        if (own != UINT64_MAX && own + mapped_twice > cap)
+        uint64_t shared = number_in("/proc/self/status", "RssShmem:", 1024);
+        if (own != UINT64_MAX && own + shared > cap)
             _exit(complain("this trace needs more than %s of memory; " VARIABLE " sets that limit",
                            size_phrase(cap).text));
     }

@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "cli/json.h"
 #include "cli/reducing.h"
+#include "cli/report_names.h"
 #include "cli/terminal.h"
 #include "replayer/wording.h"
 
@@ -34,7 +35,7 @@ static void print_json(const struct redacted *redacted, const struct redact_requ
 static void print_reproduction(const struct redacted *redacted, bool drops_code)
 {
     const struct finding *finding = redacted->goal.finding;
-    const char *device = redacted->device[0] == 'g' ? "GPU" : "CPU";
+    const char *device = device_words(redacted->device);
     if (redacted->reproduction == REPRODUCES_NOTHING) {
         puts("`culprit explain` finds no fault in the trace, so there was none to reproduce.");
         return;

@@ -6,14 +6,6 @@
 #include "replayer/wording.h"
 #include "schema/imported.h"
 
-static void json_texts(const char *name, const texts *list)
-{
-    json_open(name, '[');
-    ARRAY_EACH(text, list)
-        json_text(NULL, *text);
-    json_close(']');
-}
-
 void json_finding(const struct finding *finding)
 {
     json_open(NULL, '{');
@@ -25,7 +17,7 @@ void json_finding(const struct finding *finding)
     json_text("file", finding->file);
     json_number_or_null("line", finding->line);
     json_text("summary", finding->summary);
-    json_texts("evidence", &finding->evidence);
+    json_texts("evidence", finding->evidence.items, finding->evidence.count);
     json_text("fix", finding->fix ? finding->fix : "");
     json_number_or_null("pid", (uint64_t)finding->pid);
     if (finding->process_rank)
@@ -115,9 +107,9 @@ void json_report(const struct trace *trace, const struct report *report)
     json_close(']');
     if (report->ranking)
         json_ranking(report->ranking);
-    json_texts("unchecked", &report->unchecked);
+    json_texts("unchecked", report->unchecked.items, report->unchecked.count);
     json_unreached(report);
-    json_texts("notes", &report->notes);
+    json_texts("notes", report->notes.items, report->notes.count);
     json_text("exception", last_words(trace, report)->exception);
     json_text("assertion", last_words(trace, report)->assertion);
     json_bool("emulated", trace->emulated);

@@ -23,6 +23,11 @@ const struct report_name substitution_names[SUBSTITUTED_END] = {
                              "of reserve space are too few here, so the replay gave it"},
 };
 
+const char *device_words(const char *device)
+{
+    return strcmp(device, "gpu") == 0 ? "GPU" : "CPU";
+}
+
 const struct trace_stderr *last_words(const struct trace *trace, const struct report *report)
 {
     int64_t pid = report->findings.count ? report->findings.items[0]->pid : 0;

@@ -7,6 +7,9 @@
 /* Adds its counts to the report's notes. */
 void print_report(const struct prose *prose, const struct trace *trace, struct report *report);
 
+/* Prints nothing for an empty list. */
+void print_list(const struct prose *prose, const char *heading, const texts *list);
+
 void json_report(const struct trace *trace, const struct report *report);
 
 /* An object, as an array's item. */

@@ -12,7 +12,7 @@ enum {
     STACK_COLUMN = 13,
 };
 
-static void print_list(const struct prose *prose, const char *heading, const texts *list)
+void print_list(const struct prose *prose, const char *heading, const texts *list)
 {
     if (list->count)
         prose->heading(heading);
@@ -104,9 +104,8 @@ static void print_no_finding(const struct prose *prose, const struct report *rep
     else
         text_add(&rest,
                  ": replay on the %s found no fault%s (calls: %" PRIu64 ", kernels: %" PRIu64 ").",
-                 report->device[0] == 'g' ? "GPU" : "CPU",
-                 clean ? "" : ", but could not check everything", report->calls_replayed,
-                 report->kernels_run);
+                 device_words(report->device), clean ? "" : ", but could not check everything",
+                 report->calls_replayed, report->kernels_run);
     prose->title(clean ? STYLE_GOOD : STYLE_DOUBTFUL, clean ? "Clean" : "Inconclusive",
                  rest.characters, true);
 }

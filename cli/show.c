@@ -144,20 +144,21 @@ static void json_trace(const struct trace *trace, const struct call_filter *filt
         each_failure(trace, json_failure);
         json_close(']');
         json_open("calls", '[');
-        list_calls(trace, filter, json_call);
+        list_calls(trace, filter, json_call, NULL);
         json_close(']');
     }
     json_close('}');
 }
 
-static void print_trace(const struct trace *trace, const struct call_filter *filter)
+static void print_trace(const struct trace *trace, const struct call_filter *filter,
+                        bool with_stacks)
 {
     print_summary(&terminal_prose, trace);
     if (!filter)
         return;
     each_failure(trace, print_failure);
     printf("\n%7s %7s %11s\n", "call", "thread", "seconds");
-    print_calls_and_marks(trace, filter, filter->with_stacks ? print_call_with_stack : print_call);
+    print_calls_and_marks(trace, filter, with_stacks ? print_call_with_stack : print_call);
 }
 
 /* Decimal, or hexadecimal after 0x. Moves `text` past it. */
@@ -194,7 +195,6 @@ static bool parse_range(const char *text, struct call_filter *filter)
 static const char *add_to_filter(struct call_filter *filter, int option, const char *value)
 {
     filter->only_failed |= option == 'x';
-    filter->with_stacks |= option == 'k';
     filter->by_thread |= option == 't';
     filter->by_stream |= option == 'q';
     if (option == 'f')
@@ -222,9 +222,11 @@ static int show(int count, char **words, struct call_filter *filter)
                                             {0}};
     bool as_json = false;
     bool with_calls = true;
+    bool with_stacks = false;
     for (int option; (option = next_option(count, words, "", options)) != -1;) {
         as_json |= option == 'j';
         with_calls &= option != 's';
+        with_stacks |= option == 'k';
         const char *wanted = add_to_filter(filter, option, optarg);
         if (wanted)
             return usage_error("%s, not %s", wanted, optarg);
@@ -233,7 +235,10 @@ static int show(int count, char **words, struct call_filter *filter)
         open_named_trace(count, words, OPEN_DESPITE_DAMAGE | (with_calls ? OPEN_CALLS : 0));
     if (!trace)
         return EXIT_UNUSABLE;
-    (as_json ? json_trace : print_trace)(trace, with_calls ? filter : NULL);
+    if (as_json)
+        json_trace(trace, with_calls ? filter : NULL);
+    else
+        print_trace(trace, with_calls ? filter : NULL, with_stacks);
     trace_close(trace);
     return EXIT_CLEAN;
 }

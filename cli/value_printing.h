@@ -1,3 +1,4 @@
+/* A call's arguments, each as what its kind makes it: a name, a number, an address or a list. */
 #pragma once
 
 #include "schema/call.h"

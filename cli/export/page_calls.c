@@ -127,7 +127,7 @@ void json_page_calls(const struct trace *trace)
 {
     struct tables tables = {0};
     json_open("calls", '[');
-    list_calls(trace, &(struct call_filter){.context = &tables}, add_call);
+    list_calls(trace, &(struct call_filter){0}, add_call, &tables);
     json_close(']');
     json_open("forms", '[');
     ARRAY_EACH(form, &tables.forms.all) {

@@ -54,14 +54,6 @@ static bool find_figure(const struct finding *finding, const char *name, uint64_
     return false;
 }
 
-/* As text, since JavaScript's numbers have 53 bits. */
-static void json_address(const char *name, uint64_t address)
-{
-    char text[24];
-    snprintf(text, sizeof text, "0x%" PRIx64, address);
-    json_text(name, text);
-}
-
 /* The index of the first range that ends past the address. */
 static size_t position_of(const ranges *set, uint64_t address)
 {

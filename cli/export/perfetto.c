@@ -168,7 +168,7 @@ void print_perfetto(const struct trace *trace, struct report *report)
     json_open("traceEvents", '[');
     ARRAY_EACH(process, &trace->processes)
         add_process(trace, process);
-    list_calls(trace, &(struct call_filter){.context = &timeline}, add_call);
+    list_calls(trace, &(struct call_filter){0}, add_call, &timeline);
     json_close(']');
     json_open("metadata", '{');
     json_text("verdict", verdict_names[report_verdict(report)]);
