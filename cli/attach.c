@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include "base/prefix.h"
+#include "cli/announcement.h"
 #include "cli/budget.h"
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/job_search.h"
 #include "cli/json.h"
+#include "cli/processes.h"
 #include "cli/recording_options.h"
 #include "cli/trace_name.h"
 #include "cli/verdict.h"

@@ -17,17 +17,12 @@ struct command {
     int (*run)(int count, char **words);
 };
 
-extern const struct command record_command, show_command, explain_command, replay_command;
-extern const struct command bisect_command;
-extern const struct command diff_command;
-extern const struct command minimize_command, redact_command;
-extern const struct command import_command;
-extern const struct command doctor_command;
-extern const struct command attach_command, env_command, seal_command;
+extern const struct command attach_command, bisect_command, diff_command, doctor_command,
+    env_command, explain_command, export_command, import_command, minimize_command, record_command,
+    redact_command, replay_command, seal_command, selftest_command, show_command;
 
 /* What a job that has the variables of `env` starts. */
 int standby_collector_main(const char *first_process);
-extern const struct command export_command, selftest_command;
 
 /* These print to standard error, and give EXIT_UNUSABLE. */
 __attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
@@ -44,11 +39,9 @@ enum {
     OPEN_DESPITE_DAMAGE = 2, /* what cannot be read is named on standard error, and left out */
 };
 
-/* These give NULL after a complaint. The second opens the one trace that is left among the words.
- */
+/* These give NULL after a complaint. The second opens the one trace among the words left. */
 struct trace *open_trace(const char *path, unsigned how);
 struct trace *open_named_trace(int count, char **words, unsigned how);
 
-/* Checks the file of --ptx-from, and names it to any emulator that is started. False after a
- * complaint. */
+/* Checks the file of --ptx-from, and names it to any emulator. False after a complaint. */
 bool offer_ptx(const char *path);

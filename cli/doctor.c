@@ -1,5 +1,4 @@
-/* Records a command, or a short tour of the installed libraries, and applies the installation's
- * rules. */
+/* Records a command or a short tour of the libraries, and applies the installation's rules. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>

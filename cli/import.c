@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/json.h"
-#include "cli/recording_options.h"
+#include "cli/shell_words.h"
 #include "cli/terminal.h"
 #include "importer/import.h"
 

@@ -1,12 +1,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/announcement.h"
 #include "cli/budget.h"
 #include "cli/commands.h"
 #include "cli/cudnn_log.h"
 #include "cli/destination.h"
 #include "cli/job.h"
 #include "cli/recording_options.h"
+#include "cli/shell_words.h"
 #include "cli/trace_name.h"
 #include "schema/storage.h"
 

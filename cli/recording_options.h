@@ -1,4 +1,4 @@
-/* What `record`, `attach` and `env` share in their options and their words. */
+/* What `record`, `attach` and `env` share in their options. */
 #pragma once
 
 #include "cli/job.h"
@@ -16,13 +16,3 @@ bool choose_device(struct job *job, const char *word, struct error *error);
 bool choose_taps(struct job *job, const char *word, struct error *error);
 bool take_seconds(const char *option, const char *word, uint64_t *milliseconds,
                   struct error *error);
-
-/* As a shell would need them. The list ends with NULL; the result is the caller's. */
-char *join_quoted(const char *const *words);
-
-/* The same for a running process's command line. */
-char *command_of(pid_t pid);
-
-/* Says on standard error what was recorded, and what to do next. */
-void announce_trace(const char *path, bool is_emulated, const struct collector_summary *summary,
-                    bool job_failed);

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/job_search.h"
 #include "cli/json.h"
+#include "cli/processes.h"
 #include "cli/terminal.h"
 
 static int run(int count, char **words)
