@@ -329,8 +329,7 @@ static bool rejoin(struct speaker *speaker, struct output *output, struct line l
     return true;
 }
 
-/* A reason has no mark at its end, so only the width of other wrapped lines tells that it goes on.
- */
+/* A reason has no mark at its end, so only the width of other wrapped lines tells if it goes on. */
 static bool continue_reason(struct speaker *speaker, struct output *output, struct line line,
                             size_t width_before)
 {

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <cudnn.h>
-#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/prefix.h"
@@ -109,8 +108,7 @@ int64_t attribute_of(const struct field *block, const struct field *field)
     } cache[CACHED];
     if (block_is(block, "OPERATIONGRAPH") && strstr(field->type, BACKEND_PREFIX "OPERATION_"))
         return CUDNN_ATTR_OPERATIONGRAPH_OPS;
-    uint64_t key = XXH3_64bits_withSeed(field->name, strlen(field->name),
-                                        XXH3_64bits(block->type, strlen(block->type)));
+    uint64_t key = field_kind_hash(block, field);
     if (cache[key % CACHED].key != key) {
         cache[key % CACHED].key = key;
         cache[key % CACHED].attribute = search(block, field->name);

@@ -83,8 +83,7 @@ void backend_put_elements(struct log_call *call, const struct field *root)
         !field_integer(field_named(root, "elementCount"), &count))
         return;
     struct api_shape shape = api_attribute_shape((uint64_t)type, count);
-    FIELD_EACH(field, root)
-    {
+    FIELD_EACH(field, root) {
         if (field->name[0] == '[' && !push_value(&elements, field, type))
             return;
     }
@@ -141,8 +140,7 @@ static bool set_field(struct output *output, uint64_t handle, int64_t name,
 static void report_unreadable(struct output *output, const struct field *block,
                               const struct field *field)
 {
-    uint64_t key = XXH3_64bits_withSeed(field->name, strlen(field->name),
-                                        XXH3_64bits(block->type, strlen(block->type)));
+    uint64_t key = field_kind_hash(block, field);
     if (output_recall(output, key) ||
         (!field->value && field->size && attribute_of(block, field) >= 0))
         return;
@@ -155,8 +153,7 @@ static void report_unreadable(struct output *output, const struct field *block,
 static bool set_fields(struct output *output, uint64_t handle, const struct field *block)
 {
     struct elements_to_set operations = {.count = 0};
-    FIELD_EACH(field, block)
-    {
+    FIELD_EACH(field, block) {
         int64_t name = attribute_of(block, field);
         if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS) {
             uint64_t operation = finalized(output, field);
@@ -177,8 +174,7 @@ static bool set_pack(struct output *output, uint64_t handle, const struct field 
 {
     struct elements_to_set uids = {.count = 0};
     struct elements_to_set pointers = {.count = 0};
-    FIELD_EACH(field, block)
-    {
+    FIELD_EACH(field, block) {
         if (has_prefix(field->name, UID_PREFIX) &&
             !(push(&uids, strtoull(field->name + strlen(UID_PREFIX), NULL, 10)) &&
               push_value(&pointers, field, CUDNN_TYPE_VOID_PTR)))

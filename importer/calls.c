@@ -17,15 +17,6 @@ static bool holds(const struct field *block, const struct field *field)
                                         : descriptor_holds(block, field);
 }
 
-bool log_call_set_status(struct log_call *call, const char *name)
-{
-    if (call->row->flags & API_VALUE ||
-        !constant_named(status_type_of(call->process), name, &call->status))
-        return false;
-    call->flags &= ~(unsigned)CALL_NO_STATUS;
-    return true;
-}
-
 /* cuDNN 9 gives some results in a second entry. */
 static void take_status(struct output *output, const struct api_function *row,
                         const struct field *field)

@@ -15,6 +15,3 @@ struct log_call *calls_take_entry(struct output *output, struct entry *entry);
 /* The entry names the function and the thread. */
 void calls_take_traceback(struct output *output, const struct entry *entry,
                           const struct traceback *traceback);
-
-/* False if this cuDNN has no status of that name. */
-bool log_call_set_status(struct log_call *call, const char *name);

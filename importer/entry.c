@@ -99,8 +99,7 @@ void entry_nest(struct entry *entry, bool (*holds)(const struct field *block, co
 
 const struct field *field_named(const struct field *block, const char *name)
 {
-    FIELD_EACH(field, block)
-    {
+    FIELD_EACH(field, block) {
         if (strcmp(field->name, name) == 0)
             return field;
     }
@@ -196,4 +195,10 @@ uint64_t field_hash(const struct field *block)
         hash = XXH3_64bits_withSeed(text, strlen(text), hash + field->size);
     }
     return hash;
+}
+
+uint64_t field_kind_hash(const struct field *block, const struct field *field)
+{
+    return XXH3_64bits_withSeed(field->name, strlen(field->name),
+                                XXH3_64bits(block->type, strlen(block->type)));
 }

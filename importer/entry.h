@@ -70,6 +70,9 @@ bool field_is_address(const struct field *field);
 /* Of a block's type and contents. */
 uint64_t field_hash(const struct field *block);
 
+/* Of a block's type and a field's name. */
+uint64_t field_kind_hash(const struct field *block, const struct field *field);
+
 /* `type` may be NULL for any current one. */
 bool constant_named(const char *type, const char *name, int64_t *value);
 

@@ -6,6 +6,7 @@ enum {
     BLOCK_BYTES = 64 << 10,
     COMMIT_BYTES = 8 << 20,
     MAX_REMEMBERED = 1 << 18,
+    MAX_MESSAGE_BYTES = 1024,
     HANDLE_STEP = 0x10,
     FIRST_HANDLE = 0x1000,
 };
@@ -189,6 +190,15 @@ void log_call_bytes(struct log_call *call, unsigned position, const void *bytes,
     side->count += (size_t)(put_bytes_argument(at, position, bytes, size) - at);
 }
 
+bool log_call_set_status(struct log_call *call, const char *name)
+{
+    if (call->row->flags & API_VALUE ||
+        !constant_named(status_type_of(call->process), name, &call->status))
+        return false;
+    call->flags &= ~(unsigned)CALL_NO_STATUS;
+    return true;
+}
+
 uint64_t output_new_handle(struct output *output)
 {
     return FIRST_HANDLE + output->handle_count++ * HANDLE_STEP;
@@ -217,9 +227,9 @@ void output_remember(struct output *output, uint64_t key, uint64_t handle)
 
 static char *at_line(uint64_t line, const char *format, va_list arguments)
 {
-    struct error what;
-    vsnprintf(what.text, sizeof what.text, format, arguments);
-    return must_format("line %" PRIu64 ": %s", line, what.text);
+    char what[MAX_MESSAGE_BYTES];
+    vsnprintf(what, sizeof what, format, arguments);
+    return must_format("line %" PRIu64 ": %s", line, what);
 }
 
 void output_gap(struct output *output, uint64_t line, const char *format, ...)

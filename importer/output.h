@@ -70,6 +70,9 @@ struct log_call *output_latest(struct output *output, const struct api_function 
 void log_call_number(struct log_call *call, unsigned position, uint64_t number);
 void log_call_bytes(struct log_call *call, unsigned position, const void *bytes, size_t size);
 
+/* False if this cuDNN has no status of that name. */
+bool log_call_set_status(struct log_call *call, const char *name);
+
 uint64_t output_new_handle(struct output *output);
 
 /* The process's one cudnnHandle_t, which stands in for all that the job had. */

@@ -15,7 +15,7 @@ _culprit() {
         case ${COMP_WORDS[COMP_CWORD - 1]} in
         --device) choices='gpu cpu' ;;
         --on) choices='auto gpu cpu' ;;
-        --taps) choices='cupti interpose' ;;
+        --taps) choices='both cupti interpose' ;;
         --to) choices='c html perfetto' ;;
         esac
     fi

@@ -230,23 +230,21 @@ static void find_first_sign(const struct trace *trace, const struct trace_proces
     }
 }
 
-/* The queue's first suspect, if the stream reported all the work before it; else 0. */
-static uint64_t first_after_report(const struct queue *queue)
+static size_t first_suspect(const struct queue *queue, size_t from)
 {
-    size_t first = queue->reported;
-    while (first < queue->steps.count && !queue->steps.items[first].is_suspect)
-        first++;
-    return queue->reported && first >= queue->finished && first < queue->steps.count
-               ? queue->steps.items[first].call
-               : 0;
-}
-
-static size_t first_suspect(const struct queue *queue)
-{
-    size_t first = queue->finished;
+    size_t first = from;
     while (first < queue->steps.count && !queue->steps.items[first].is_suspect)
         first++;
     return first;
+}
+
+/* The queue's first suspect, if the stream reported all the work before it; else 0. */
+static uint64_t first_after_report(const struct queue *queue)
+{
+    size_t first = first_suspect(queue, queue->reported);
+    return queue->reported && first >= queue->finished && first < queue->steps.count
+               ? queue->steps.items[first].call
+               : 0;
 }
 
 static uint64_t find_foremost(const struct scan *scan)
@@ -255,7 +253,7 @@ static uint64_t find_foremost(const struct scan *scan)
     size_t *firsts = must_alloc(scan->queues.count, sizeof *firsts);
     size_t found = 0;
     for (size_t i = 0; i < scan->queues.count; i++)
-        firsts[i] = first_suspect(&scan->queues.items[i]);
+        firsts[i] = first_suspect(&scan->queues.items[i], scan->queues.items[i].finished);
     for (size_t i = 0; i < scan->queues.count; i++) {
         const struct queue *queue = &scan->queues.items[i];
         bool is_running = firsts[i] < queue->steps.count;

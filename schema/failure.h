@@ -9,8 +9,7 @@ struct failure {
     uint32_t event;       /* where it first showed; later failures are its echoes */
     /* The launches and library calls that were not known to have finished, oldest first. */
     ARRAY(uint64_t) suspects;
-    /* The first of them, if all share a stream whose own reports show that it stopped there; else
-     * 0. */
+    /* The first of them, if all share a stream that reports having stopped there; else 0. */
     uint64_t stopped_at;
     /* The one suspect that waits for no other, if there is just one; else 0. */
     uint64_t foremost;

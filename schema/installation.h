@@ -30,7 +30,7 @@ struct installation {
     ARRAY(struct unresolved) unresolved;
     ARRAY(struct setting) settings;
     ARRAY(char *) texts; /* all of the above */
-    bool is_cut;         /* a table had more rows than are read */
+    bool is_cut;         /* there were more files or searches than are read */
 };
 
 /* An older trace gives an empty one. Free it after a failure too. */

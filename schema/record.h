@@ -82,8 +82,7 @@ static inline uint8_t *put_number(uint8_t *at, uint64_t number)
     return at;
 }
 
-/* The same with no loop, where there is room for RECORD_MAX_NUMBER_BYTES: it may write past the
- * end. */
+/* The same with no loop. It needs room for RECORD_MAX_NUMBER_BYTES, and may write past its end. */
 static inline uint8_t *put_number_loosely(uint8_t *at, uint64_t number)
 {
     if (number < 0x80) {

@@ -5,8 +5,7 @@
 
 #include "base/error.h"
 
-/* sqlite3_open_v2(), without locks where the file system has none. NULL gives a file with no name.
- */
+/* sqlite3_open_v2(), without locks where the file system has none. NULL gives an unnamed file. */
 int storage_open(const char *path, int mode, sqlite3 **database);
 
 /*

@@ -142,7 +142,7 @@ class Trace:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """The root cause comes first. None is no proof of health; see explain()'s verdict."""
+        """The root cause comes first. An empty list proves nothing; see explain()'s verdict."""
         return self.explain().findings
 
     def tensor(

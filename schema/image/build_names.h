@@ -13,8 +13,7 @@ struct build_name {
     uint64_t key; /* the same in every build */
 };
 
-/* The first in the NUL-terminated text, which ends at `end`; its `start` is NULL if there is none.
- */
+/* The first in the text, which has a NUL at `end`. Its `start` is NULL if there is none. */
 struct build_name build_name_next(const char *text, const char *end);
 
 /* A hash of a mangled name that is the same in every build. */
