@@ -6,8 +6,8 @@ import subprocess
 from argparse import Namespace
 from typing import NamedTuple
 
-from scripts import conda, dependencies
-from scripts.build import build
+from bench.measuring import build_culprit, judged
+from scripts import conda
 from scripts.paths import BUILD, REPO
 from scripts.shell import DevError
 
@@ -115,7 +115,7 @@ def is_fast(rounds: int, threads: int) -> bool:
     for layer in DEPTHWISE:
         print_row(f"{layer}, depthwise", 0, *(each.seconds for each in best[layer]))
     met = ours <= TARGET_RATIO * theirs
-    print(f"The target of {TARGET_RATIO} times PyTorch's is {'met' if met else 'MISSED'}.")
+    print(f"The target of {TARGET_RATIO} times PyTorch's is {judged(met)}.")
     return met
 
 
@@ -127,12 +127,11 @@ def is_bounded(threads: int) -> bool:
         print(f"{layer!s:36}", *(f"{size / 2**20:6.1f}" for size in sizes))
         most = max(most, *sizes)
     met = most <= SCRATCH_PER_THREAD * threads
-    print(f"The bound of {SCRATCH_PER_THREAD >> 20} MiB a thread is {'met' if met else 'MISSED'}.")
+    print(f"The bound of {SCRATCH_PER_THREAD >> 20} MiB a thread is {judged(met)}.")
     return met
 
 
 def main(arguments: Namespace) -> int:
-    dependencies.for_building()
-    build(BUILD, {})
+    build_culprit()
     threads = min(arguments.threads or len(os.sched_getaffinity(0)), MOST_THREADS)
     return 0 if all([is_fast(arguments.rounds, threads), is_bounded(threads)]) else 1

@@ -8,10 +8,8 @@ from argparse import Namespace
 from pathlib import Path
 from statistics import median
 
-from bench.pytorch_cost import judged
-from scripts import dependencies
-from scripts.build import build
-from scripts.paths import BUILD, REPO
+from bench.measuring import build_culprit, judged
+from scripts.paths import REPO
 from scripts.programs import compile_job
 from scripts.shell import DevError
 
@@ -29,8 +27,7 @@ def seconds_to_explain(culprit: Path, trace: Path) -> float:
 
 
 def main(arguments: Namespace) -> int:
-    dependencies.for_building()
-    culprit = build(BUILD, {})
+    culprit = build_culprit()
     job = compile_job(REPO / "tests/reported/failures.cu", "-g", "-lcudnn")
     with tempfile.TemporaryDirectory() as folder:
         traces = [Path(folder, f"{size}.culprit") for size in SIZES_MIB]

@@ -1,30 +1,17 @@
 """Measures whether `export` takes time in proportion to the trace."""
 
-import resource
 import subprocess
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bench.pytorch_cost import judged
-from scripts import dependencies
-from scripts.build import build
-from scripts.paths import BUILD, REPO
+from bench.measuring import build_culprit, cpu_seconds, judged
+from scripts.paths import REPO
 from scripts.programs import compile_job
 
 LAUNCHES = (50_000, 500_000)
 TARGET_RATIO = 12
 ROUNDS = 2
-
-
-def cpu_seconds(*command: str | Path) -> float:
-    def used() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = used()
-    subprocess.run(command, capture_output=True, check=True)
-    return used() - before
 
 
 def export(culprit: Path, trace: Path, form: str) -> tuple[float, int]:
@@ -35,8 +22,7 @@ def export(culprit: Path, trace: Path, form: str) -> tuple[float, int]:
 
 
 def main(_: Namespace) -> int:
-    dependencies.for_building()
-    culprit = build(BUILD, {})
+    culprit = build_culprit()
     job = compile_job(REPO / "tests/exporting/streams.cu", "-g")
     print("\nexport of about 100,000 calls and of 1,000,000, in seconds of CPU time")
     ratios = []

@@ -7,8 +7,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bench.pytorch_cost import judged
-from scripts.paths import BUILD
+from bench.measuring import build_culprit, judged
 from scripts.shell import DevError
 
 TARGET_BYTES = 200_000_000
@@ -40,9 +39,9 @@ def entry(number: int) -> str:
     )
 
 
-def measure(size: int, trace: Path) -> tuple[float, int]:
+def measure(culprit: Path, size: int, trace: Path) -> tuple[float, int]:
     """The seconds of CPU and the peak memory. The log goes through a pipe, and is never stored."""
-    command: list[str | Path] = [BUILD / "cli/culprit", "import", "--json", "-", "-o", trace]
+    command: list[str | Path] = [culprit, "import", "--json", "-", "-o", trace]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin and process.stdout
         written = count = 0
@@ -61,10 +60,11 @@ def main(arguments: Namespace) -> int:
     if arguments.log_mb < 10:
         raise DevError("--log-mb must be at least 10")
 
+    culprit = build_culprit()
     size = arguments.log_mb * 1_000_000
     with tempfile.TemporaryDirectory() as folder:
-        tenth, _ = measure(size // 10, Path(folder, "tenth.culprit"))
-        seconds, peak = measure(size, Path(folder, "whole.culprit"))
+        tenth, _ = measure(culprit, size // 10, Path(folder, "tenth.culprit"))
+        seconds, peak = measure(culprit, size, Path(folder, "whole.culprit"))
     growth = seconds / (10 * tenth)
     is_small, is_linear = peak < TARGET_BYTES, growth <= TARGET_GROWTH
     print(f"import of {arguments.log_mb} MB: {seconds:.2f} s of CPU; of a tenth: {tenth:.2f} s")

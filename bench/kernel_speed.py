@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from bench.pytorch_cost import judged
+from bench.measuring import judged
 from scripts import dependencies
 from scripts.build import build
 from scripts.paths import BUILD, REPO

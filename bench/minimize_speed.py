@@ -6,14 +6,13 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bench.export_speed import ROUNDS, TARGET_RATIO, cpu_seconds
-from bench.pytorch_cost import judged
-from scripts import dependencies
-from scripts.build import build
-from scripts.paths import BUILD, REPO
+from bench.measuring import build_culprit, cpu_seconds, judged
+from scripts.paths import REPO
 from scripts.programs import compile_job
 
 CALLS = (100_000, 1_000_000)
+TARGET_RATIO = 12
+ROUNDS = 2
 MOST_CALLS = 30
 MOST_BYTES = 10**6
 
@@ -35,8 +34,7 @@ def measure(culprit: Path, job: Path, calls: int) -> tuple[float, bool]:
 
 
 def main(_: Namespace) -> int:
-    dependencies.for_building()
-    culprit = build(BUILD, {})
+    culprit = build_culprit()
     job = compile_job(REPO / "tests/reducing/programs.cu", "-g", "-lcudnn")
     print("\nminimize of a training loop with one bad index, in CPU time")
     (short, short_fits), (long, long_fits) = (measure(culprit, job, calls) for calls in CALLS)

@@ -7,9 +7,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.pytorch_cost import judged
-from scripts import conda, dependencies, pytorch
-from scripts.build import build
+from bench.measuring import build_culprit, judged
+from scripts import conda, pytorch
 from scripts.paths import BUILD, REPO
 from scripts.programs import compile_cached, compile_job
 from scripts.shell import DevError
@@ -44,8 +43,7 @@ def print_share(name: str, lacks: list[str]) -> bool:
 
 
 def main(arguments: Namespace) -> int:
-    dependencies.for_building()
-    build(BUILD, {})
+    build_culprit()
     python = pytorch.install_python()
     old_toolkit = conda.install("nvcc-12")
     if not python or not old_toolkit:

@@ -1,36 +1,20 @@
 """Measures what recording adds to `import torch`, and the size of a small PyTorch job's trace."""
 
-import subprocess
 import tempfile
-import time
 from argparse import Namespace
 from pathlib import Path
 from statistics import median
 
-from scripts import dependencies, pytorch
-from scripts.build import build
-from scripts.paths import BUILD, REPO
-from scripts.shell import DevError
+from bench.measuring import build_culprit, judged, wall_seconds
+from scripts import pytorch
+from scripts.paths import REPO
 
 TARGET_RATIO = 1.15
 TARGET_BYTES = 5_000_000
 
 
-def seconds_of(*command: str | Path) -> float:
-    start = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise DevError(f"{command[0]} exited with {done.returncode}\n{done.stderr}")
-    return time.perf_counter() - start
-
-
-def judged(met: bool) -> str:
-    return "met" if met else "MISSED"
-
-
 def main(arguments: Namespace) -> int:
-    dependencies.for_building()
-    culprit = build(BUILD, {})
+    culprit = build_culprit()
     python = pytorch.install_python()
     if not python:
         print("PyTorch's targets were NOT MEASURED.")
@@ -41,12 +25,12 @@ def main(arguments: Namespace) -> int:
         trace = Path(folder, "job.culprit")
         record: list[str | Path] = [culprit, "record", "-o", trace]
         importing: list[str | Path] = [python, "-c", "import torch"]
-        seconds_of(*importing)  # reads the libraries into the page cache
+        wall_seconds(*importing)  # reads the libraries into the page cache
         for _ in range(arguments.rounds):
-            plain.append(seconds_of(*importing))
-            recorded.append(seconds_of(*record, "--", *importing))
+            plain.append(wall_seconds(*importing))
+            recorded.append(wall_seconds(*record, "--", *importing))
         job = REPO / "tests/pytorch/models.py"
-        seconds_of(*record, "--device", "cpu", "--", python, "-B", job, "conv1d")
+        wall_seconds(*record, "--device", "cpu", "--", python, "-B", job, "conv1d")
         size = trace.stat().st_size
 
     print(f"\nimport torch, seconds over {arguments.rounds} interleaved rounds")

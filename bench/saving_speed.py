@@ -2,17 +2,15 @@
 
 import shutil
 import sqlite3
-import subprocess
 import tempfile
-import time
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
+from bench.measuring import build_culprit, judged, wall_seconds
 from scripts import dependencies
-from scripts.build import build
-from scripts.paths import BUILD, REPO
+from scripts.paths import REPO
 from scripts.programs import compile_c
 from scripts.shell import DevError
 
@@ -24,12 +22,7 @@ MOST_ADDED = 0.01
 def measure(output: Path, *command: str | Path) -> tuple[float, int]:
     """Seconds from start to exit, and the size of what the command wrote."""
     output.unlink(missing_ok=True)
-    began = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True)
-    seconds = time.perf_counter() - began
-    if done.returncode:
-        raise DevError(f"{command[0]} exited with {done.returncode}\n{done.stderr}")
-    return seconds, output.stat().st_size
+    return wall_seconds(*command), output.stat().st_size
 
 
 def save(culprit: Path, job: Path, data: Path, output: Path, times: int) -> tuple[float, int]:
@@ -45,9 +38,8 @@ def save(culprit: Path, job: Path, data: Path, output: Path, times: int) -> tupl
 
 
 def main(arguments: Namespace) -> int:
-    dependencies.for_building()
+    culprit = build_culprit()
     dependencies.apt_install([] if shutil.which("zstd") else ["zstd"])
-    culprit = build(BUILD, {})
     job = compile_c(REPO / "bench/saving_job.c", "-O2", "-lcudart")
 
     ours, theirs = [], []
@@ -71,5 +63,5 @@ def main(arguments: Namespace) -> int:
     met = slower <= 1 and larger <= 1 and added < MOST_ADDED
     print(f"Saving takes {slower:.2f} of zstd's time and {larger:.2f} of its size.")
     print(f"Saving it again adds {added:.3%}.")
-    print(f"The targets of 1, 1 and {MOST_ADDED:.0%} are {'met' if met else 'MISSED'}.")
+    print(f"The targets of 1, 1 and {MOST_ADDED:.0%} are {judged(met)}.")
     return 0 if met else 1

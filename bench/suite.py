@@ -1,4 +1,4 @@
-"""Measures the cost of recording and the speed of the reference. Fails if a target is missed."""
+"""Measures recording, replay and the trace tools. Fails if a target is missed."""
 
 from argparse import Namespace
 
