@@ -5,11 +5,6 @@
 #include "replayer/engine_state.h"
 #include "schema/api/collectives.h"
 
-static uint64_t word_of(const void *call, enum api_role role)
-{
-    return call_word(call, role);
-}
-
 static void move(struct engine *engine, struct origin origin, struct place to, struct place from,
                  uint64_t size, uint64_t payload)
 {
@@ -23,7 +18,7 @@ static void exchange(struct engine *engine, struct origin origin)
 {
     const struct call *call = origin.call;
     struct transfer transfer = transfer_of(call->row, (int)call_word(call, ROLE_RANK),
-                                           (int)call_word(call, ROLE_RANKS), word_of, call);
+                                           (int)call_word(call, ROLE_RANKS), call_word_of, call);
     struct place elsewhere = {0};
     struct place from = {.on_device = true, .address = transfer.from};
     struct place to = {.on_device = true, .address = transfer.to};

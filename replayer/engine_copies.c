@@ -6,14 +6,9 @@ enum {
     MAX_PIECES = 1 << 22
 };
 
-static uint64_t word_of(const void *call, enum api_role role)
-{
-    return call_word(call, role);
-}
-
 struct box call_box(const struct call *call)
 {
-    return box_of(call->row, word_of, call);
+    return box_of(call->row, call_word_of, call);
 }
 
 static struct place place_of(struct engine *engine, const struct call *call, enum api_role role,
@@ -87,7 +82,7 @@ void engine_fill(struct engine *engine, struct origin origin)
     struct box box = call_box(call);
     const struct lines *lines = &box.lines;
     uint64_t count = box.layers * lines->count;
-    unsigned width = (unsigned)box_element_bytes(call->row, word_of, call);
+    unsigned width = (unsigned)box_element_bytes(call->row, call_word_of, call);
     if (lines->flaw || (count > MAX_PIECES && !call_failed(call))) {
         engine_cannot_replay(engine, call, lines->flaw ? lines->flaw : "it has too many lines");
         return;

@@ -56,6 +56,12 @@ const struct value *call_value(const struct call *call, enum api_role role);
 const struct value *call_named(const struct call *call, const char *name);
 uint64_t call_word(const struct call *call, enum api_role role);
 
+/* The same, in the form that box_of() and transfer_of() take. */
+static inline uint64_t call_word_of(const void *call, enum api_role role)
+{
+    return call_word(call, role);
+}
+
 /* Whether a copy's own name or direction says that its ROLE_TO or ROLE_FROM is device memory. */
 bool call_says_on_device(const struct call *call, enum api_role side);
 

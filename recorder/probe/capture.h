@@ -82,6 +82,12 @@ static inline uint64_t capture_word(const struct capture *capture, enum api_role
     return position < 0 ? 0 : capture_word_at(capture, (unsigned)position);
 }
 
+/* The same, in the form that box_of() and transfer_of() take. */
+static inline uint64_t capture_word_of(const void *capture, enum api_role role)
+{
+    return capture_word(capture, role);
+}
+
 /* These add a value in a role that the row has. */
 void capture_set_word(struct capture *capture, enum api_role role, uint64_t word);
 void capture_set_bytes(struct capture *capture, enum api_role role, const void *bytes, size_t size);

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "recorder/probe/driver.h"
 #include "recorder/probe/graph_inputs.h"
+#include "recorder/probe/progress.h"
 
 /* A capture goes by the key of the stream that began it. */
 static struct captures {
@@ -78,10 +79,6 @@ static void remove_members(struct map *members, const void *ended)
 
 static void end(const struct capture *capture, uint64_t key)
 {
-    /* A capture also ends with an error, when it was invalidated. */
-    if (!capture->succeeded && capture->result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED &&
-        capture->result != CUDA_ERROR_STREAM_CAPTURE_UNJOINED)
-        return;
     remove_members(&captures.by_stream, (void *)key);
     remove_members(&captures.by_event, (void *)key);
     graph_inputs_end_capture(key, capture->succeeded ? capture_word(capture, ROLE_NEW) : 0);
@@ -109,7 +106,7 @@ static void follow(const struct capture *capture)
 void captures_on_exit(struct capture *capture)
 {
     pthread_mutex_lock(&captures.lock);
-    if (capture->function->action == ACTION_END_CAPTURE)
+    if (progress_ends_capture(capture))
         end(capture, stream_key(capture));
     else if (capture->succeeded)
         follow(capture);

@@ -50,11 +50,6 @@ static bool is_affordable(uint64_t size)
            ration_take(&collectives.ration, size, STOCK_BYTES, NS_FOR_A_BYTE);
 }
 
-static uint64_t word_of(const void *capture, enum api_role role)
-{
-    return capture_word(capture, role);
-}
-
 static void plan_saving(struct capture *capture, const struct transfer *transfer)
 {
     if (!transfer->received_bytes || transfer->is_own_data || !channel_saves_data() ||
@@ -102,7 +97,7 @@ void collectives_on_enter(struct capture *capture)
     capture_set_word(capture, ROLE_DEVICE, (uint64_t)member.device);
     capture_set_word(capture, ROLE_SEQUENCE, member.sequence);
     struct transfer transfer =
-        transfer_of(capture->function, member.rank, member.ranks, word_of, capture);
+        transfer_of(capture->function, member.rank, member.ranks, capture_word_of, capture);
     plan_saving(capture, &transfer);
 }
 

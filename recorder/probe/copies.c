@@ -52,11 +52,6 @@ void copies_on_host_function(struct capture *capture)
         host_function_stream = SEVERAL_STREAMS;
 }
 
-static uint64_t word_of(const void *capture, enum api_role role)
-{
-    return capture_word(capture, role);
-}
-
 /* A loader's batches can arrive faster than they can be stored. Indices are always worth it. */
 static bool is_affordable(uint64_t source, struct box box)
 {
@@ -176,9 +171,8 @@ bool copies_send_host_bytes(const struct capture *capture, enum region_kind sour
     uint64_t direction = capture_has(capture, ROLE_DIRECTION)
                              ? capture_word(capture, ROLE_DIRECTION)
                              : cudaMemcpyDefault;
-    if (!capture_word(capture, ROLE_FROM) ||
-        !box_of(capture->function, word_of, capture).lines.width || source == REGION_DEVICE ||
-        flags & API_TO_HOST)
+    if (!capture_word(capture, ROLE_FROM) || !copies_box(capture).lines.width ||
+        source == REGION_DEVICE || flags & API_TO_HOST)
         return false;
     if (source == REGION_NONE && (flags & API_FROM_DEVICE || direction == cudaMemcpyDeviceToDevice))
         return false;
@@ -197,7 +191,7 @@ void copies_on_enter(struct capture *capture)
     /* Reading managed memory would move its pages under the job. */
     if ((kind == REGION_MANAGED && !channel_is_exact()) || !channel_saves_data())
         return;
-    struct box box = box_of(capture->function, word_of, capture);
+    struct box box = copies_box(capture);
     if (!is_affordable(source, box))
         return;
 
@@ -217,7 +211,7 @@ void copies_on_success(struct capture *capture)
 {
     if (capture->frame->save_source)
         send_box(capture->frame->payload, (const void *)capture_word(capture, ROLE_FROM),
-                 box_of(capture->function, word_of, capture));
+                 copies_box(capture));
 }
 
 void copies_save_for_graph(struct capture *capture, uint64_t source, struct box box,

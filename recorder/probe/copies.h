@@ -4,6 +4,11 @@
 #include "recorder/probe/allocations.h"
 #include "schema/api/boxes.h"
 
+static inline struct box copies_box(const struct capture *capture)
+{
+    return box_of(capture->function, capture_word_of, capture);
+}
+
 void copies_on_enter(struct capture *capture);
 void copies_on_success(struct capture *capture);
 void copies_on_host_function(struct capture *capture);

@@ -94,14 +94,9 @@ static void drop_node(struct uses *uses, uint64_t node)
     }
 }
 
-static uint64_t word_of(const void *capture, enum api_role role)
-{
-    return capture_word(capture, role);
-}
-
 static void add_copy(struct uses *uses, const struct capture *capture, uint64_t node)
 {
-    struct box box = box_of(capture->function, word_of, capture);
+    struct box box = copies_box(capture);
     uint64_t from = capture_word(capture, ROLE_FROM);
     uint64_t to = capture_word(capture, ROLE_TO);
     if (!box.lines.width)

@@ -33,6 +33,13 @@ bool progress_is_capturing(void)
     return atomic_load_explicit(&progress.captures, memory_order_relaxed) > 0;
 }
 
+bool progress_ends_capture(const struct capture *capture)
+{
+    return capture->function->action == ACTION_END_CAPTURE &&
+           (capture->succeeded || capture->result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+            capture->result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+}
+
 bool progress_may_use(CUstream stream)
 {
     CUstreamCaptureStatus status;
@@ -201,10 +208,7 @@ void progress_on_exit(struct capture *capture)
     bool interposed = !capture->sighting->by_cupti;
     if (action == ACTION_BEGIN_CAPTURE && !capture->succeeded)
         progress.captures--;
-    /* A capture also ends with an error, when it was invalidated. */
-    if (action == ACTION_END_CAPTURE && progress_is_capturing() &&
-        (capture->succeeded || capture->result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
-         capture->result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED))
+    if (progress_ends_capture(capture) && progress_is_capturing())
         progress.captures--;
 
     if (!capture->succeeded)

@@ -11,6 +11,9 @@ void progress_on_exit(struct capture *capture);
 
 bool progress_is_capturing(void);
 
+/* For a call that has returned. A capture also ends with an error, when it was invalidated. */
+bool progress_ends_capture(const struct capture *capture);
+
 /* Whether the probe may queue work of its own on a stream. Not for use inside a callback. */
 bool progress_may_use(CUstream stream);
 
