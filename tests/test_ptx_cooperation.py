@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from unit.ptx.cpu_device import Device, ptx_of
+from unit.ptx.cpu_device import HEADER, Device, ptx_of
 
 STIRRED_BLOCKS, STIRRED_THREADS = 256, 128
 
@@ -112,3 +112,37 @@ def test_threads_change_nothing(ptx, meeting, all_checks):
     else:
         assert values == stirred_in_order(sources, targets)
         assert result.concerned_blocks == ([77] if all_checks and meeting != "none" else [])
+
+
+PAGE_WORDS, PAGED_BLOCKS, PAGED_THREADS = 1024, 400, 512
+ADD_TO_PAGE = f"""{HEADER}.entry test(.param .u64 pages, .param .u64 sources, .param .u64 terms) {{
+    .reg .b32 %block, %thread, %source, %term, %sum; .reg .b64 %at, %row; .reg .pred %again;
+    mov.u32 %block, %ctaid.x; mov.u32 %thread, %tid.x;
+    ld.param.u64 %at, [sources]; mad.wide.u32 %at, %block, 4, %at; ld.global.u32 %source, [%at];
+    ld.param.u64 %at, [terms]; mad.wide.u32 %at, %block, 4, %at; ld.global.u32 %term, [%at];
+    ld.param.u64 %row, [pages]; mad.wide.u32 %row, %thread, 4, %row;
+    mad.wide.u32 %at, %source, {4 * PAGE_WORDS}, %row; ld.global.u32 %sum, [%at];
+more:
+    add.u32 %sum, %sum, %term; setp.eq.u32 %again, %block, -1; @%again bra more;
+    mad.wide.u32 %at, %block, {4 * PAGE_WORDS}, %row; st.global.u32 [%at], %sum; }}"""
+
+
+@pytest.mark.parametrize("meeting", ["none", "late"])
+def test_a_wave_sees_what_earlier_waves_stored(meeting):
+    """A page to a block makes several waves. Blocks that meet make one of the last be undone."""
+    sources = [block - 200 if block >= 200 else block for block in range(PAGED_BLOCKS)]
+    sources[300:] = [99 if block % 2 else block - 200 for block in range(300, PAGED_BLOCKS)]
+    if meeting == "late":
+        sources[330:370] = range(310, 350)
+    sums = [7] * PAGED_BLOCKS
+    for block, source in enumerate(sources):
+        is_known = sums[source] is not None and block != 99
+        sums[block] = sums[source] + block if is_known else None
+    with Device(ADD_TO_PAGE, env={"OMP_NUM_THREADS": "2"}) as device:
+        pages = device.buffer("I", [7] * PAGE_WORDS * PAGED_BLOCKS)
+        terms = device.buffer("I", list(range(PAGED_BLOCKS)))
+        terms.forget(99)
+        device.finish(
+            "test", PAGED_BLOCKS, PAGED_THREADS, pages, device.buffer("I", sources), terms
+        )
+        assert pages.values()[PAGED_THREADS - 1 :: PAGE_WORDS] == sums

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from unit.ptx.cpu_device import OLD_BUILDS, Device, ptx_of
+from unit.ptx.cpu_device import HEADER, OLD_BUILDS, Device, ptx_of
 
 BUILDS = ["-O3", "-G", "-arch=sm_80 --use_fast_math", "-arch=sm_120 -lineinfo"]
 RECORD = struct.pack("<b7xd5i4x", 3, 0.5, 1, 2, 3, 4, 5)
@@ -157,3 +157,13 @@ def test_kernel_facts(device):
     assert (nothing.empty, nothing.max_threads, nothing.offsets) == (True, 128, [0, 8, 16])
     assert (matmul.empty, matmul.max_threads, matmul.static_shared_bytes) == (False, 1024, 2048)
     assert not device.ask("facts", "table").found
+
+
+def test_a_short_warp_leaves_the_parameters_whole_for_the_next():
+    """The atomic takes the general path and the load a quick one, on the same register."""
+    text = f"""{HEADER}.entry test(.param .u64 out) {{ .reg .b64 %out; .reg .b32 %x;
+        ld.param.u64 %out, [out]; red.global.add.u32 [%out], 1; ld.global.u32 %x, [%out+4]; }}"""
+    with Device(text) as device:
+        out = device.buffer("I", [0, 0])
+        device.finish("test", 2, 45, out)
+        assert out.values() == [90, 0]

@@ -12,6 +12,8 @@ from unit.ptx.reference import signed
 
 REGISTERS = 4  # of each width
 BLOCKS = [(64, 1), (16, 4), (8, 5), (2, 17), (7, 6), (45, 1)]
+SHAPES = [*((*each, 1) for each in BLOCKS), (32, 3, 1), (16, 2, 2), (8, 3, 3), (1, 40, 1)]
+INDEX_STEPS = 8
 EDGES = [0, 1, 2, 3, 4, 5, 15, 16, 31, 32, 33, 63, 64, 255, -1, -2, -17, 2**31 - 20, -(2**31)]
 ARITHMETIC = {
     "add": operator.add,
@@ -46,15 +48,16 @@ def choose_step(chance):
     )
 
 
+def read(thread, operand, kind):
+    value = thread.get(operand, operand) % 2 ** int(kind[1:])
+    return signed(value, int(kind[1:])) if kind[0] == "s" else value
+
+
 def random_program(chance, threads):
     """Returns its text, and carries it out on each thread's registers."""
 
     def register(bits):
         return f"%w{bits}_{chance.randrange(REGISTERS)}"
-
-    def read(thread, operand, kind):
-        value = thread.get(operand, operand) % 2 ** int(kind[1:])
-        return signed(value, int(kind[1:])) if kind[0] == "s" else value
 
     lines = []
     for number in range(12):
@@ -112,9 +115,56 @@ def check_program(device, seed):
     assert out.values() == expected, f"seed {seed}, block {block}\n{text}"
 
 
+def check_indices(device, seed):
+    """Each register is set once, before any label, so it is computed for a block at a time."""
+    chance = random.Random(seed)
+    block = chance.choice(SHAPES)
+    places = itertools.product(range(2), *map(range, reversed(block)))
+    threads = [{"%b": b, "%z": z, "%y": y, "%x": x} for b, z, y, x in places]
+    names = {32: ["%x", "%y", "%z", "%b"], 64: [], 1: []}
+    lines, stores = [], []
+    while len(stores) < INDEX_STEPS:
+        opcode, bits, kinds, compute = choose_step(chance)
+        if not all(names[int(kind[1:])] for kind in kinds):
+            continue
+        inputs = [
+            chance.choice(
+                EDGES if i and kind != "u1" and chance.random() < 0.7 else names[int(kind[1:])]
+            )
+            for i, kind in enumerate(kinds)
+        ]
+        result = f"%v{len(stores)}"
+        names[bits].append(result)
+        declaration = ".pred" if bits == 1 else f".b{bits}"
+        lines.append(
+            f".reg {declaration} {result}; {opcode} {', '.join(map(str, [result, *inputs]))};"
+        )
+        place = f"[%out+{8 * len(stores)}]"
+        stores.append(
+            f"@{result} st.b8 {place}, 1;" if bits == 1 else f"st.b{bits} {place}, {result};"
+        )
+        for thread in threads:
+            values = (read(thread, *each) for each in zip(inputs, kinds, strict=True))
+            thread[result] = compute(*values) % 2**bits
+    text = f"""{HEADER}.entry test(.param .u64 out) {{
+        .reg .b32 %x, %y, %z, %b, %at; .reg .b64 %out;
+        mov.u32 %x, %tid.x; mov.u32 %y, %tid.y; mov.u32 %z, %tid.z; mov.u32 %b, %ctaid.x;
+        {" ".join(lines)}
+        mad.lo.u32 %at, %b, {block[2]}, %z; mad.lo.u32 %at, %at, {block[1]}, %y;
+        mad.lo.u32 %at, %at, {block[0]}, %x;
+        ld.param.u64 %out, [out]; mad.wide.u32 %out, %at, {8 * INDEX_STEPS}, %out;
+        {" ".join(stores)} }}"""
+    assert device.load(text) == ""
+    out = device.buffer("Q", [0] * len(threads) * INDEX_STEPS)
+    device.finish("test", 2, block, out)
+    expected = [thread[f"%v{i}"] for thread in threads for i in range(INDEX_STEPS)]
+    assert out.values() == expected, f"seed {seed}, block {block}\n{text}"
+
+
 @pytest.mark.parametrize("env", PATHS)
+@pytest.mark.parametrize("check", [check_program, check_indices])
 @pytest.mark.parametrize("count", [100, pytest.param(3000, marks=pytest.mark.slow)])
-def test_random_programs(count, env):
+def test_random_programs(check, count, env):
     with Device(all_checks=True, env=env) as device:
         for seed in range(count):
-            check_program(device, seed)
+            check(device, seed)

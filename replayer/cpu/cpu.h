@@ -102,8 +102,6 @@ void cpu_report_fault(struct cpu *cpu, const struct call *call, const struct lau
 
 /* phrases.c */
 
-extern const char *const cpu_space_names[];
-
 struct phrase cpu_call_phrase(const struct cpu *cpu, uint64_t number);
 /* `node` is from graph_node_number(). */
 struct phrase cpu_work_phrase(const struct cpu *cpu, uint64_t number, uint64_t node);

@@ -163,7 +163,7 @@ static char *out_of_bounds_summary(const struct fault *fault)
     char *summary = must_format("%s %s of a %" PRIu64 "-byte %s%s", verb_of(result), where, size,
                                 result->access.tensor ? "tensor"
                                 : is_buffer           ? "buffer"
-                                                      : cpu_space_names[result->access.space],
+                                                      : ptx_space_names[result->access.space],
                                 is_buffer ? "" : " variable");
     free(where);
     return summary;

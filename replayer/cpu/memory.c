@@ -332,20 +332,18 @@ bool allocation_is_known(const struct allocation *allocation, uint64_t offset, u
 {
     if (!allocation->known)
         return true;
-    for (uint64_t end = offset + size; offset < end;) {
-        uint64_t word;
-        memcpy(&word, allocation->known + offset / 8, sizeof word);
-        if (word == UINT64_MAX) {
-            offset += 64 - offset % 8;
-            continue;
-        }
-        bool whole_byte = offset % 8 == 0 && end - offset >= 8;
-        if (whole_byte ? allocation->known[offset / 8] != UINT8_MAX
-                       : !get_bit(allocation->known, offset))
+    uint64_t end = offset + size;
+    while (offset < end && offset % 8) {
+        if (!get_bit(allocation->known, offset++))
             return false;
-        offset += whole_byte ? 8 : 1;
     }
-    return true;
+    while (offset < end && end % 8) {
+        if (!get_bit(allocation->known, --end))
+            return false;
+    }
+    const uint8_t *whole = allocation->known + offset / 8;
+    return offset == end ||
+           (*whole == UINT8_MAX && memcmp(whole, whole + 1, (end - offset) / 8 - 1) == 0);
 }
 
 static void copy_bits(uint8_t *to, uint64_t to_at, const uint8_t *from, uint64_t from_at,

@@ -8,11 +8,6 @@ enum {
     MAX_COPY_HOPS = 8
 };
 
-const char *const cpu_space_names[] = {
-    [PTX_GLOBAL] = "global",     [PTX_SHARED] = "shared",       [PTX_LOCAL] = "local",
-    [PTX_CONSTANT] = "constant", [PTX_PARAMETER] = "parameter",
-};
-
 struct phrase cpu_call_phrase(const struct cpu *cpu, uint64_t number)
 {
     return call_phrase(cpu->replay->trace, cpu->replay->process, number);
@@ -32,7 +27,7 @@ struct phrase cpu_variable_phrase(const char *name, uint64_t size, enum ptx_spac
         snprintf(phrase.text, sizeof phrase.text, "its %" PRIu64 " bytes of local arrays", size);
     else
         snprintf(phrase.text, sizeof phrase.text, "the %" PRIu64 "-byte %s variable %s", size,
-                 cpu_space_names[space], last ? last + 1 : plain);
+                 ptx_space_names[space], last ? last + 1 : plain);
     free(plain);
     return phrase;
 }

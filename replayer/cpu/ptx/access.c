@@ -8,11 +8,6 @@
 #include "replayer/cpu/ptx/grid.h"
 #include "replayer/cpu/ptx/share.h"
 
-static const char *const space_names[] = {
-    [PTX_GLOBAL] = "global",     [PTX_SHARED] = "shared",       [PTX_LOCAL] = "local",
-    [PTX_CONSTANT] = "constant", [PTX_PARAMETER] = "parameter",
-};
-
 static bool in_allocations(unsigned space)
 {
     return space == PTX_GLOBAL || space == PTX_CONSTANT;
@@ -116,7 +111,7 @@ void access_report(const struct access *access, uint32_t lane, const struct targ
     uint32_t size = whole ? access->size : access->used_to - access->used_from;
     struct ptx_result *result =
         warp_report(access->warp, access->in, lane, outcome, "a %u-byte %s %s at 0x%llx %s", size,
-                    space_names[target->space], access->is_write ? "write" : "read",
+                    ptx_space_names[target->space], access->is_write ? "write" : "read",
                     (unsigned long long)address, how);
     if (result) {
         result->access.space = target->space;
@@ -323,7 +318,8 @@ static void announce(const struct access *access)
                           .is_write = access->is_write,
                           .offsets = offsets};
     struct machine *machine = access->warp->machine;
-    if (machine->share && region->allocation)
+    if (machine->share && region->allocation &&
+        share_wants(machine->share, touch.in, touch.is_write, region->low, region->size))
         share_note(machine, &touch, region->low, region->size);
     if (machine->on_touch && !access->quiet)
         machine->on_touch(access->warp, &touch);

@@ -81,7 +81,9 @@ static void start_warp(struct warp *warp)
         trade_local_memory(warp);
     warp->frame = frame_enter(warp, function, NULL, warp->live);
     if (warp->frame) {
-        warp_park(warp, warp->live, warp->frame, function->code.items);
+        warp_compute_indices(warp);
+        warp->parties[warp->party_count++] =
+            (struct party){{warp->frame, function->code.items}, warp->live};
         return;
     }
     warp_report(warp, function->code.items, 0, PTX_UNSUPPORTED,
@@ -99,7 +101,8 @@ static bool run_round(struct machine *machine)
         if (!warp->started)
             start_warp(warp);
         warp_run(warp);
-        warp_settle_barriers(warp);
+        if (machine->barriers_in_use)
+            warp_settle_barriers(warp);
         if (!warp->live && warp->local.size && !machine->spare_local.size)
             trade_local_memory(warp);
         ran = true;

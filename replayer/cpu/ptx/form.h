@@ -29,6 +29,7 @@ struct rows {
     uint32_t column[WARP_SIZE];
     uint32_t row[WARP_SIZE];
     uint32_t shift, last_column, last_row;
+    bool is_block; /* they span a whole block, so nothing can be done lane by lane */
 };
 
 static inline struct form form_uniform(uint64_t value)

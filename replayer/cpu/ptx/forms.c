@@ -84,6 +84,11 @@ bool frame_tighten(const struct frame *frame, struct operand operand)
 {
     if (!operand.is_register || frame->forms[operand.index].shape != SHAPE_SPREAD)
         return true;
+    /* The frame's next warp needs it too, perhaps in lanes that this one lacks. */
+    if (operand.is_fixed) {
+        frame->forms[operand.index] = frame->machine->first_forms[operand.index];
+        return true;
+    }
     struct form form = {.set = operand.is_brief ? frame->warp->active : frame->lanes};
     if (frame->shadows && !tighten_shadow(&form, &frame->shadows[operand.index]))
         return false;

@@ -5,7 +5,6 @@
 
 enum {
     MAX_CALL_DEPTH = 1024,
-    CACHE_LINE = 64,
 };
 
 static bool charge(struct machine *machine, uint64_t bytes)

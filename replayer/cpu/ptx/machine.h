@@ -7,6 +7,7 @@
 
 enum {
     BARRIER_COUNT = 16,
+    CACHE_LINE = 64,
     RECENT_ORIGINS = 8,
 };
 
@@ -109,6 +110,13 @@ struct barrier {
     bool votes_unknown;
 };
 
+/* A bit or a form for each of the kernel's index steps. A block's warps all start in one round. */
+struct block_indices {
+    struct rows rows;
+    uint32_t shifted, by_warp;
+    struct form forms[MAX_INDEX_STEPS];
+};
+
 struct machine {
     struct ptx_kernel *kernel;
     struct memory *memory;
@@ -122,6 +130,8 @@ struct machine {
     struct rows rows;
     const struct quick_paths *quick;
     struct form *first_forms; /* of a new frame of the kernel, with its fixed registers set */
+
+    struct block_indices indices;
 
     uint32_t cluster[3];
     uint64_t workspace; /* of a cooperative launch */
@@ -272,7 +282,16 @@ bool scratch_reserve(struct machine *machine, struct scratch *scratch, uint32_t 
 void scratch_forget(struct scratch *scratch, size_t offset, size_t size);
 void scratch_free(struct scratch *scratch);
 
+/* indices.c */
+
+/* Sets the results of the kernel's index steps, in a warp that starts. */
+void warp_compute_indices(struct warp *warp);
+
 /* schedule.c */
+
+/* False if that needs the general code. `was_declined` says that the inputs as they are do. */
+bool warp_run_quickly(struct warp *warp, const struct instruction *in, uint32_t lanes,
+                      bool was_declined);
 
 /* Runs ready lanes until none is left or all have yielded. */
 void warp_run(struct warp *warp);
@@ -292,6 +311,9 @@ static inline void warp_note_poll(struct warp *warp, uint64_t place, uint64_t va
 
 /* Lanes that are ready, or halted, leave for good. */
 void warp_retire(struct warp *warp, uint32_t lanes);
+
+/* The same, when all the live lanes are running, in the kernel's own frame. */
+void warp_retire_whole(struct warp *warp);
 
 /* Completes the collective operations whose members have all arrived. */
 void warp_settle_collectives(struct warp *warp);
@@ -367,7 +389,7 @@ uint32_t machine_origin_holding(struct machine *machine, const struct frame *fra
                                 enum ptx_space space, uint64_t address);
 
 /* Finds out whether all of an object in global or constant memory is known. */
-void object_survey(const struct machine *machine, struct object *object);
+void object_survey(struct object *object);
 
 /* Whether a pointer, generic or not, lies in its origin or at its end. */
 bool machine_points_into(const struct machine *machine, uint32_t origin, uint64_t value);

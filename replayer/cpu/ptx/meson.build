@@ -1,12 +1,12 @@
 # Results must be rounded as the PTX says: no fusing, and no assuming the rounding mode.
 ptx_flags = ['-ffp-contract=off', '-frounding-math', '-fno-math-errno']
+# Loading two fields at once just after they were stored one by one stalls the processor.
+unpaired = meson.get_compiler('c').get_id() == 'gcc' ? ['-fno-tree-slp-vectorize'] : []
 
 # The quick paths are compiled for each instruction set, and chosen at run time. They always round
 # to nearest, and their loops are vectorised only at -O3.
 quick_flags = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing']
 quick_flags += get_option('optimization') == '2' ? ['-O3'] : []
-# Loading two fields at once just after they were stored one by one stalls the processor.
-quick_flags += meson.get_compiler('c').get_id() == 'gcc' ? ['-fno-tree-slp-vectorize'] : []
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {'avx2': ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']}
@@ -16,7 +16,7 @@ foreach name, flags : instruction_sets
   quick_objects += static_library(
     'quick_' + name,
     'quick/accesses.c', 'quick/collectives.c', 'quick/floats.c', 'quick/integers.c', 'quick/paths.c',
-    c_args: quick_flags + flags + '-DINSTRUCTION_SET=@0@'.format(name),
+    c_args: quick_flags + unpaired + flags + '-DINSTRUCTION_SET=@0@'.format(name),
     dependencies: [base, image],
     pic: true,
   ).extract_all_objects(recursive: false)
@@ -42,14 +42,14 @@ ptx = declare_dependency(
     'op_mbarrier.c', 'op_memory.c', 'op_move.c', 'op_warp.c', 'assert.c', 'fragments.c', 'printf.c', 'specials.c',
     # Running
     'access.c', 'arithmetic.c', 'detour.c', 'flow.c', 'frames.c', 'objects.c', 'region.c',
-    'overreads.c', 'report.c', 'run.c', 'schedule.c', 'forms.c',
+    'overreads.c', 'report.c', 'run.c', 'schedule.c', 'forms.c', 'indices.c',
     'block.c', 'heap.c', 'residents.c', 'share.c', 'workers.c',
     # Checks beyond bounds
     '../footprint.c', '../non_finite.c', 'checks/births.c', 'checks/block_races.c',
     'checks/checker.c', 'checks/concerns.c', 'checks/divergence.c', 'checks/grid_races.c',
     'checks/log.c', 'checks/orders.c', 'checks/unset.c',
     objects: quick_objects,
-    c_args: ptx_flags,
+    c_args: ptx_flags + unpaired,
     dependencies: [base, image, libm, parallel],
     pic: true,
   ),

@@ -237,6 +237,7 @@ static void free_function(struct function *function)
     }
     ARRAY_FREE(&function->code);
     ARRAY_FREE(&function->fixed);
+    ARRAY_FREE(&function->indices);
     ARRAY_FREE(&function->lasting);
     ARRAY_FREE(&function->constants);
     ARRAY_FREE(&function->targets);

@@ -1,5 +1,5 @@
 /* The objects that pointers come from. Each gets its origin when a launch first meets it. */
-#include "replayer/cpu/ptx/share.h"
+#include "replayer/cpu/ptx/machine.h"
 
 static uint32_t intern(struct machine *machine, struct map *origins, uint64_t key,
                        struct object object)
@@ -150,10 +150,8 @@ uint32_t machine_origin_holding(struct machine *machine, const struct frame *fra
     return origin;
 }
 
-void object_survey(const struct machine *machine, struct object *object)
+void object_survey(struct object *object)
 {
-    if (machine->share && ledger_lists(machine->share->ledger, object->base, object->size))
-        return;
     const struct allocation *home = object->allocation;
     object->is_known = allocation_is_known(home, object->base - home->base, object->size);
 }

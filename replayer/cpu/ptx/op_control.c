@@ -28,6 +28,10 @@ static void run_indexed_branch(struct warp *warp, const struct instruction *in, 
 void ptx_run_exit(struct warp *warp, const struct instruction *in, uint32_t lanes)
 {
     (void)in;
+    if (lanes == warp->live && !warp->frame->caller) {
+        warp_retire_whole(warp);
+        return;
+    }
     warp_suspend(warp, lanes);
     warp_retire(warp, lanes);
 }

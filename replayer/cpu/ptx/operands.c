@@ -68,7 +68,7 @@ struct operand decoder_constant(struct decoder *decoder, uint64_t value)
 struct operand decoder_new_register(struct decoder *decoder, unsigned bits)
 {
     ARRAY_PUSH(&decoder->pinned, decoder->function->register_count);
-    return (struct operand){decoder->function->register_count++, true, (uint8_t)bits, false};
+    return (struct operand){decoder->function->register_count++, true, .bits = (uint8_t)bits};
 }
 
 struct operand decoder_temporary(struct decoder *decoder, unsigned bits)
@@ -77,7 +77,7 @@ struct operand decoder_temporary(struct decoder *decoder, unsigned bits)
         ARRAY_PUSH(&decoder->temporaries, decoder_new_register(decoder, bits).index);
     uint32_t index = decoder->temporaries.items[decoder->temporaries_used++];
     ARRAY_PUSH(&decoder->pinned, index);
-    return (struct operand){index, true, (uint8_t)bits, false};
+    return (struct operand){index, true, .bits = (uint8_t)bits};
 }
 
 struct operand decoder_register(struct decoder *decoder, struct symbol *symbol)
@@ -87,7 +87,7 @@ struct operand decoder_register(struct decoder *decoder, struct symbol *symbol)
     if (!symbol->index)
         symbol->index = decoder_new_register(decoder, symbol->bits).index + 1;
     ARRAY_PUSH(&decoder->pinned, symbol->index - 1);
-    return (struct operand){symbol->index - 1, true, symbol->bits, false};
+    return (struct operand){symbol->index - 1, true, .bits = symbol->bits};
 }
 
 struct operand decoder_read_output(struct decoder *decoder)

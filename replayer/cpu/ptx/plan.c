@@ -33,7 +33,18 @@ static void locate_results(struct instruction *in)
     }
 }
 
-static bool is_fixed(struct instruction *in, const struct register_facts *facts)
+static bool sets_for_good(const struct instruction *in, const struct register_facts *facts)
+{
+    EACH_REGISTER(operand, in) {
+        const struct register_facts *its = &facts[operand->index];
+        if (instruction_writes(in, operand) && (its->writers > 1 || its->is_pinned))
+            return false;
+    }
+    return !in->guard.is_register;
+}
+
+static bool lift_as_fixed(struct function *function, const struct instruction *in,
+                          struct register_facts *facts)
 {
     bool repeats = in->run == ptx_run_special
                        ? special_is_fixed(in)
@@ -41,35 +52,81 @@ static bool is_fixed(struct instruction *in, const struct register_facts *facts)
     /* The checks follow a NaN or an infinity from the thread that made it. */
     bool makes_float = instruction_only_computes(in) && in->mode.result_type &&
                        in->mode.result_type->class == CLASS_FLOAT && in->flow != FLOW_COPY;
-    if (!repeats || makes_float || in->guard.is_register)
+    if (!repeats || makes_float || function->fixed.count == MAX_FIXED)
         return false;
     EACH_REGISTER(operand, in) {
-        const struct register_facts *its = &facts[operand->index];
-        if (instruction_writes(in, operand) ? its->writers > 1 || its->is_pinned : !its->is_fixed)
+        if (!instruction_writes(in, operand) && !facts[operand->index].is_fixed)
             return false;
     }
+    ARRAY_PUSH(&function->fixed, *in);
+    EACH_REGISTER(operand, in)
+        facts[operand->index].is_fixed = true;
     return true;
 }
 
-/* Moves what is the same for every thread out of a kernel's code. */
-static void lift_fixed(struct function *function, struct register_facts *facts)
+static bool is_special(const struct instruction *in, const char *name)
 {
+    return in->run == ptx_run_special && strcmp(in->operation, name) == 0;
+}
+
+static bool may_index(const struct instruction *in)
+{
+    if (in->run != ptx_run_arithmetic)
+        return is_special(in, "%tid") || is_special(in, "%ctaid");
+    return !((in->mode.type->class | in->mode.result_type->class) & CLASS_FLOAT);
+}
+
+static bool lift_as_index(struct function *function, const struct instruction *in,
+                          struct register_facts *facts)
+{
+    if (!may_index(in) || !in->result_count || function->indices.count == MAX_INDEX_STEPS)
+        return false;
+    uint32_t inputs = 0;
+    EACH_REGISTER(operand, in) {
+        const struct register_facts *its = &facts[operand->index];
+        if (!instruction_writes(in, operand) && !its->is_fixed && !its->index_step)
+            return false;
+        inputs |= its->index_step;
+    }
+    facts[in->operands[0].index].index_step = 1U << function->indices.count;
+    ARRAY_PUSH(&function->indices, (struct index_step){*in, inputs, is_special(in, "%tid")});
+    return true;
+}
+
+/*
+ * Moves what is the same for every thread out of a kernel's code, and the index arithmetic before
+ * its first label. Any after that is less likely to be reached.
+ */
+static void lift(struct function *function, struct register_facts *facts)
+{
+    size_t head = function->code.count;
+    ARRAY_EACH(target, &function->targets)
+        head = *target < head ? *target : head;
     uint32_t *moved_to = must_alloc(function->code.count, sizeof *moved_to);
     uint32_t kept = 0;
-    ARRAY_EACH(in, &function->code) {
-        moved_to[in - function->code.items] = kept;
-        if (function->fixed.count == MAX_FIXED || !is_fixed(in, facts)) {
+    for (size_t at = 0; at < function->code.count; at++) {
+        const struct instruction *in = &function->code.items[at];
+        moved_to[at] = kept;
+        bool is_lifted =
+            sets_for_good(in, facts) && (lift_as_fixed(function, in, facts) ||
+                                         (at < head && lift_as_index(function, in, facts)));
+        if (!is_lifted)
             function->code.items[kept++] = *in;
-            continue;
-        }
-        ARRAY_PUSH(&function->fixed, *in);
-        EACH_REGISTER(operand, in)
-            facts[operand->index].is_fixed = true;
     }
     ARRAY_EACH(target, &function->targets)
         *target = moved_to[*target];
     function->code.count = kept;
     free(moved_to);
+}
+
+static void find_indices_read(struct function *function, const struct register_facts *facts)
+{
+    ARRAY_EACH(in, &function->code) {
+        if (in->guard.is_register)
+            function->indices_read |= facts[in->guard.index].index_step;
+        EACH_REGISTER(operand, in)
+            function->indices_read |= facts[operand->index].index_step;
+    }
 }
 
 struct needs {
@@ -122,8 +179,12 @@ static void find_needed_sources(struct function *function, struct register_facts
         in->keeps_source |= needs.grew;
 }
 
-static void choose_quick_path(const struct function *function, struct instruction *in)
+static void choose_quick_path(const struct function *function, struct instruction *in,
+                              const struct register_facts *facts)
 {
+    in->guard.is_fixed = in->guard.is_register && facts[in->guard.index].is_fixed;
+    EACH_REGISTER(operand, in)
+        operand->is_fixed = facts[operand->index].is_fixed;
     for (int i = 0; i < MAX_OPERANDS; i++) {
         struct operand operand = in->operands[i];
         in->forms[i] = operand.index + (operand.is_register ? 0 : function->register_count);
@@ -156,10 +217,13 @@ void function_plan(struct decoder *decoder)
                 instruction_writes(in, operand) && facts[operand->index].writers < 2;
     }
     if (function->is_kernel && function->register_count)
-        lift_fixed(function, facts);
+        lift(function, facts);
+    find_indices_read(function, facts);
     find_needed_sources(function, facts);
     function_split(function, facts);
     for (size_t at = 0; is_wanted && at < function->code.count; at++)
-        choose_quick_path(function, &function->code.items[at]);
+        choose_quick_path(function, &function->code.items[at], facts);
+    ARRAY_EACH(step, &function->indices)
+        choose_quick_path(function, &step->in, facts);
     free(facts);
 }

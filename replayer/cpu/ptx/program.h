@@ -11,7 +11,8 @@ enum {
     WORD_BYTES = 4,
     MAX_BLOCK_THREADS = 1024,
     MAX_OPERANDS = 10,
-    MAX_INPUTS = 4, /* of an arithmetic instruction */
+    MAX_INPUTS = 4,       /* of an arithmetic instruction */
+    MAX_INDEX_STEPS = 32, /* so that a word has a bit for each */
     MAX_LOCAL_BYTES = 512 << 10,
     MAX_SHARED_BYTES = 256 << 10,
     /* Shared and local memory have this much unused room before and after their variables. */
@@ -101,6 +102,7 @@ struct operand {
     bool is_register;
     uint8_t bits;
     bool is_brief; /* see stretches.c */
+    bool is_fixed; /* for the whole launch */
 };
 
 /* A comparison is the set of outcomes for which it holds. */
@@ -232,6 +234,13 @@ struct instruction {
     struct source_line place;
 };
 
+/* Integer arithmetic on the indices of the thread and its block, and on what is fixed. */
+struct index_step {
+    struct instruction in;
+    uint32_t inputs; /* the earlier steps that it reads */
+    bool reads_thread_index;
+};
+
 /* Where an argument or a result is passed: in a .param variable, else in an operand. */
 struct slot {
     const struct variable *variable;
@@ -247,8 +256,10 @@ struct function {
     struct ptx_kernel *kernel;
 
     ARRAY(struct instruction) code;
-    ARRAY(struct instruction) fixed; /* a kernel's, whose results last for the whole launch */
-    ARRAY(uint32_t) lasting;         /* the registers that must start unset */
+    ARRAY(struct instruction) fixed;  /* a kernel's, whose results last for the whole launch */
+    ARRAY(struct index_step) indices; /* a kernel's, whose results last for the whole thread */
+    uint32_t indices_read;            /* by `code` */
+    ARRAY(uint32_t) lasting;          /* the registers that must start unset */
     ARRAY(struct lanes) constants;
     ARRAY(uint32_t) targets;
     ARRAY(struct slot) slots; /* its own results and parameters, then its calls' */

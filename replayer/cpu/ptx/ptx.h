@@ -89,6 +89,8 @@ enum ptx_space {
     PTX_PARAMETER,
 };
 
+extern const char *const ptx_space_names[];
+
 struct ptx_place {
     const char *file; /* NULL without -lineinfo; the module owns it */
     uint32_t line;

@@ -8,6 +8,11 @@
 #define STEPS_AFTER_FAULT (UINT64_C(1) << 21)
 #define STEPS_AFTER_HALT (UINT64_C(1) << 26)
 
+const char *const ptx_space_names[] = {
+    [PTX_GLOBAL] = "global",     [PTX_SHARED] = "shared",       [PTX_LOCAL] = "local",
+    [PTX_CONSTANT] = "constant", [PTX_PARAMETER] = "parameter",
+};
+
 static bool comes_first(const struct machine *machine, enum ptx_outcome outcome, uint32_t thread)
 {
     enum ptx_outcome earlier = machine->result->outcome;

@@ -79,6 +79,13 @@ void warp_retire(struct warp *warp, uint32_t lanes)
     warp_settle_collectives(warp);
 }
 
+void warp_retire_whole(struct warp *warp)
+{
+    frame_leave(warp->machine, warp->frame, warp->live);
+    warp->active = warp->live = warp->ready = 0;
+    warp->machine->live_warps--;
+}
+
 static bool runs_before(const struct party *a, const struct party *b)
 {
     if (a->at.frame->depth != b->at.frame->depth)
@@ -97,7 +104,7 @@ static void choose_group(struct warp *warp, uint32_t candidates)
             best = party;
     }
     warp->meeting_rank = UINT32_MAX;
-    for (const struct party *party = warp->parties; party < end; party++) {
+    for (const struct party *party = warp->parties; warp->party_count > 1 && party < end; party++) {
         if (!(party->lanes & warp->ready) || party->at.frame != best->at.frame)
             continue;
         uint32_t rank = party->at.next->rank;
@@ -167,9 +174,8 @@ static uint32_t guarded_lanes(struct warp *warp, const struct instruction *in)
     return (in->guard_negated ? ~holds : holds) & warp->active;
 }
 
-/* `was_declined` says that it has been tried with the inputs as they are. */
-static bool run_quickly(struct warp *warp, const struct instruction *in, uint32_t lanes,
-                        bool was_declined)
+bool warp_run_quickly(struct warp *warp, const struct instruction *in, uint32_t lanes,
+                      bool was_declined)
 {
     struct frame *frame = warp->frame;
     if (!was_declined && warp->machine->quick->run(frame, in, lanes))
@@ -212,7 +218,7 @@ static void run_group(struct warp *warp)
         warp->next = in + 1;
         if (in->guard.is_register)
             lanes = guarded_lanes(warp, in);
-        if (!lanes || (in->quick && run_quickly(warp, in, lanes, was_declined)))
+        if (!lanes || (in->quick && warp_run_quickly(warp, in, lanes, was_declined)))
             continue;
         if (lanes & warp->have_overread)
             lanes = warp_watch_overreads(warp, in, lanes);

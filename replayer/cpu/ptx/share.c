@@ -5,6 +5,8 @@
 enum {
     PAGE_BYTES = 4096,
     PAGE_WORDS = PAGE_BYTES / WORD_BYTES,
+    SLAB_BYTES = 64 << 10,
+    SHELVED_TOGETHER_BYTES = 64 << 10,
     MAX_LISTED_OBJECTS = 16,
 };
 
@@ -30,25 +32,41 @@ static size_t page_size(struct page page)
     return left < PAGE_BYTES ? left : PAGE_BYTES;
 }
 
-static void save(struct ledger *ledger, const struct page_marks *marks)
+/* Stays the same until `used_bytes` is moved past it. */
+static void *free_room(struct share *share, size_t size)
 {
-    struct page page = marks->page;
-    pthread_mutex_lock(&ledger->lock);
-    if (!map_get(&ledger->saved, marks->key)) {
-        struct saved_page *saved = ledger->spare.count ? ledger->spare.items[--ledger->spare.count]
-                                                       : must_realloc(NULL, 1, sizeof *saved);
-        memcpy(saved->bytes, page.allocation->bytes + page.offset, page_size(page));
-        if (page.allocation->known)
-            memcpy(saved->known, page.allocation->known + page.offset / 8,
-                   (page_size(page) + 7) / 8);
-        ptx_remember(&ledger->saved, marks->key, saved);
-        ledger->saved_bytes += PAGE_BYTES;
-    }
-    pthread_mutex_unlock(&ledger->lock);
+    size_t left = SLAB_BYTES - share->used_bytes % SLAB_BYTES;
+    share->used_bytes += left < size ? left : 0;
+    if (share->used_bytes / SLAB_BYTES == share->slabs.count)
+        ARRAY_PUSH(&share->slabs, must_realloc(NULL, SLAB_BYTES, 1));
+    return share->slabs.items[share->used_bytes / SLAB_BYTES] + share->used_bytes % SLAB_BYTES;
 }
 
-static void restore(const struct saved_page *saved, const struct page_marks *marks)
+static struct shelf *shelf_of(struct ledger *ledger, uint64_t key)
 {
+    return &ledger->shelves[key / SHELVED_TOGETHER_BYTES % SHELF_COUNT];
+}
+
+/* No thread stores to a page before it has offered a copy, so the first one offered is true. */
+__attribute__((noinline)) static void save(struct share *share, const struct page_marks *marks)
+{
+    struct page page = marks->page;
+    struct saved_page *saved = free_room(share, sizeof *saved);
+    memcpy(saved->bytes, page.allocation->bytes + page.offset, page_size(page));
+    if (page.allocation->known)
+        memcpy(saved->known, page.allocation->known + page.offset / 8, (page_size(page) + 7) / 8);
+    struct shelf *shelf = shelf_of(share->ledger, marks->key);
+    pthread_mutex_lock(&shelf->lock);
+    if (!map_get(&shelf->saved, marks->key)) {
+        ptx_remember(&shelf->saved, marks->key, saved);
+        share->used_bytes += sizeof *saved;
+    }
+    pthread_mutex_unlock(&shelf->lock);
+}
+
+static void restore(struct ledger *ledger, const struct page_marks *marks)
+{
+    const struct saved_page *saved = map_get(&shelf_of(ledger, marks->key)->saved, marks->key);
     struct page page = marks->page;
     uint8_t *bytes = page.allocation->bytes + page.offset;
     /* In the emulator, the job's own threads may be changing the rest of the page. */
@@ -60,13 +78,14 @@ static void restore(const struct saved_page *saved, const struct page_marks *mar
         memcpy(page.allocation->known + page.offset / 8, saved->known, (page_size(page) + 7) / 8);
 }
 
-static struct page_marks *find_marks(struct share *share, struct page page, uint64_t key)
+__attribute__((noinline)) static struct page_marks *find_marks(struct share *share,
+                                                               struct page page, uint64_t key)
 {
     struct page_marks *marks = map_get(&share->pages, key);
     if (!marks) {
-        marks = must_alloc(1, sizeof *marks);
-        marks->page = page;
-        marks->key = key;
+        marks = free_room(share, sizeof *marks);
+        share->used_bytes += sizeof *marks;
+        *marks = (struct page_marks){page, .key = key};
         ptx_remember(&share->pages, key, marks);
     }
     return marks;
@@ -86,7 +105,7 @@ static inline void mark_span(struct share *share, const struct touch *touch, uin
         end = to < end ? to : end;
         if (touch->is_write) {
             if (!marks->stored_to) {
-                save(share->ledger, marks);
+                save(share, marks);
                 marks->stored_from = from;
             }
             marks->stored_from = from < marks->stored_from ? from : marks->stored_from;
@@ -115,7 +134,7 @@ static void learn_written(struct ledger *ledger, uint64_t base, uint64_t size)
     pthread_mutex_unlock(&ledger->lock);
 }
 
-void share_mark(struct machine *machine, const struct touch *touch, uint64_t base, uint64_t size)
+void share_note(struct machine *machine, const struct touch *touch, uint64_t base, uint64_t size)
 {
     struct share *share = machine->share;
     if (touch->in && touch->in->access.polls)
@@ -177,29 +196,41 @@ bool ledger_settle(struct ledger *ledger, struct share *const *shares, size_t co
                 allocation_note_stored(marks->page.allocation, marks->stored_from,
                                        marks->stored_to);
             else if (marks->stored_to)
-                restore(map_get(&ledger->saved, marks->key), marks);
+                restore(ledger, marks);
         }
-        map_free(&shares[i]->pages, free);
+        map_free(&shares[i]->pages, NULL);
+        shares[i]->used_bytes = 0;
         memset(shares[i]->recent, 0, sizeof shares[i]->recent);
     }
-    MAP_EACH(entry, &ledger->saved)
-        ARRAY_PUSH(&ledger->spare, entry->value);
-    map_free(&ledger->saved, NULL);
+    for (size_t i = 0; i < SHELF_COUNT; i++)
+        map_free(&ledger->shelves[i].saved, NULL);
     ARRAY_EACH(range, &ledger->newly_written)
         ARRAY_PUSH(&ledger->written, *range);
     ledger->all_are_written |= ledger->written.count > MAX_LISTED_OBJECTS;
     ledger->newly_written.count = 0;
-    ledger->saved_bytes = 0;
     ledger->must_retry = false;
     return keeps;
 }
 
+void ledger_start(struct ledger *ledger)
+{
+    *ledger = (struct ledger){.lock = BRIEF_LOCK};
+    for (size_t i = 0; i < SHELF_COUNT; i++)
+        ledger->shelves[i] = (struct shelf){.lock = BRIEF_LOCK};
+}
+
 void ledger_free(struct ledger *ledger)
 {
-    ARRAY_EACH(saved, &ledger->spare)
-        free(*saved);
-    ARRAY_FREE(&ledger->spare);
     ARRAY_FREE(&ledger->written);
     ARRAY_FREE(&ledger->newly_written);
     pthread_mutex_destroy(&ledger->lock);
+    for (size_t i = 0; i < SHELF_COUNT; i++)
+        pthread_mutex_destroy(&ledger->shelves[i].lock);
+}
+
+void share_free(struct share *share)
+{
+    ARRAY_EACH(slab, &share->slabs)
+        free(*slab);
+    ARRAY_FREE(&share->slabs);
 }

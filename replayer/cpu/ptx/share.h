@@ -9,25 +9,32 @@
 
 #include "replayer/cpu/ptx/machine.h"
 
+/* A thread spins for a while before it sleeps on such a lock, since waking takes far longer. */
+#define BRIEF_LOCK PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP
+
 enum {
     RECENT_PAGES = 256,
+    SHELF_COUNT = 32,
 };
 
 struct page_marks;
-struct saved_page;
+
+/* Some of the saved pages. Threads that work in different places use different shelves. */
+struct shelf {
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct map saved; /* by host address */
+};
 
 /* What the threads have in common. */
 struct ledger {
     /* The objects that the launch writes. Reads of the others need no noting. */
     ARRAY(struct range) written;
     bool all_are_written;
+    _Atomic bool is_void, must_retry;
 
     pthread_mutex_t lock;
     ARRAY(struct range) newly_written;
-    struct map saved; /* by host address */
-    ARRAY(struct saved_page *) spare;
-    _Atomic size_t saved_bytes;
-    _Atomic bool is_void, must_retry;
+    struct shelf shelves[SHELF_COUNT];
 };
 
 /* One thread's part. */
@@ -35,27 +42,31 @@ struct share {
     struct ledger *ledger;
     struct map pages;
     struct page_marks *recent[RECENT_PAGES];
+    /* Its marks and saved pages lie one after another in these, which are used again. */
+    ARRAY(uint8_t *) slabs;
+    size_t used_bytes;
 };
 
-static inline bool ledger_lists(const struct ledger *ledger, uint64_t base, uint64_t size)
+void ledger_start(struct ledger *ledger);
+void ledger_free(struct ledger *ledger);
+void share_free(struct share *share);
+
+/* Whether an access to global or constant memory, in that object, must be noted. `in` may be NULL.
+ */
+static inline bool share_wants(const struct share *share, const struct instruction *in,
+                               bool is_write, uint64_t base, uint64_t size)
 {
-    ARRAY_EACH(range, &ledger->written) {
+    if (is_write || (in && in->access.polls))
+        return true;
+    ARRAY_EACH(range, &share->ledger->written) {
         if (base < range->base + range->size && range->base < base + size)
             return true;
     }
-    return ledger->all_are_written;
+    return share->ledger->all_are_written;
 }
 
-void share_mark(struct machine *machine, const struct touch *touch, uint64_t base, uint64_t size);
-
-/* For each access to global or constant memory, before it happens, with its object's bounds. */
-static inline void share_note(struct machine *machine, const struct touch *touch, uint64_t base,
-                              uint64_t size)
-{
-    if (touch->is_write || (touch->in && touch->in->access.polls) ||
-        ledger_lists(machine->share->ledger, base, size))
-        share_mark(machine, touch, base, size);
-}
+/* Comes before the access. */
+void share_note(struct machine *machine, const struct touch *touch, uint64_t base, uint64_t size);
 
 /* For what only one thread can do in order. Returns whether there are others. */
 static inline bool machine_needs_order(struct machine *machine)
@@ -67,4 +78,3 @@ static inline bool machine_needs_order(struct machine *machine)
 
 /* Once the threads have stopped: keeps what they did and returns true, or undoes it. */
 bool ledger_settle(struct ledger *ledger, struct share *const *shares, size_t count);
-void ledger_free(struct ledger *ledger);

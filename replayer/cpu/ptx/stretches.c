@@ -112,10 +112,11 @@ void function_split(struct function *function, const struct register_facts *fact
     find_lasting(function, uses);
     register_list spare = {0};
     for (uint32_t i = function->register_count; i-- > 0;) {
-        uses[i].lasts |= facts[i].is_pinned || facts[i].is_fixed;
+        bool is_lifted = facts[i].is_fixed || facts[i].index_step;
+        uses[i].lasts |= facts[i].is_pinned || is_lifted;
         if (!uses[i].lasts)
             ARRAY_PUSH(&spare, i);
-        else if (!facts[i].is_fixed)
+        else if (!is_lifted)
             ARRAY_PUSH(&function->lasting, i);
     }
     struct instruction *code = function->code.items;

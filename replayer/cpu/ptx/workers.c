@@ -2,6 +2,8 @@
  * Spreads blocks over the cores, in waves; see share.h. A wave in which anything is found, or in
  * which order matters, is undone, and the rest of the launch is left to one thread.
  */
+#include <stdatomic.h>
+
 #include "replayer/cpu/math/parallel.h"
 #include "replayer/cpu/ptx/grid.h"
 #include "replayer/cpu/ptx/share.h"
@@ -9,7 +11,8 @@
 enum {
     WARPS_PER_TASK = 512,
     TASKS_PER_THREAD = 8,               /* at least */
-    SAVED_BYTES_PER_THREAD = 512 << 10, /* so that the copies stay in the cache */
+    SAVED_BYTES_PER_THREAD = 256 << 10, /* so that the copies stay in the cache */
+    SPINS_BEFORE_SLEEP = 1 << 13,
     /* What parallel.h calls a multiplication is this much cheaper than a warp's instruction. */
     MULTIPLICATIONS_PER_STEP = 128,
     STEPS_PER_LOOP = 16, /* a guess, for each instruction of a kernel that has one */
@@ -18,41 +21,45 @@ enum {
 };
 
 struct worker {
-    struct machine *machine;
+    struct machine *machine; /* NULL until it is needed, and after a wave was undone */
     struct ptx_result result;
     struct share share;
 };
 
 struct crew {
-    struct machine *leader;
     struct ledger ledger;
-    struct worker *workers[PARALLEL_MAX_THREADS];
-    _Atomic size_t arrivals;
-    uint64_t first_block, blocks_per_task;
-    _Atomic uint64_t tasks_done;
+    const struct machine *leader;
+    uint64_t block_count, blocks_per_task;
     size_t most_saved;
+
+    /* A wave has all the blocks from `first_block` that are taken before a thread is full. */
+    _Atomic uint64_t next_block;
+    _Atomic bool is_full;
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t wave_began;
+    _Atomic uint64_t wave;
+    uint64_t first_block;
+    struct worker *workers[PARALLEL_MAX_THREADS];
+    size_t worker_count, busy_count;
 };
 
-static struct worker *hire(struct crew *crew)
+static void equip(struct worker *worker, const struct machine *leader)
 {
-    const struct machine *leader = crew->leader;
-    struct worker *worker = must_alloc(1, sizeof *worker);
-    worker->share.ledger = &crew->ledger;
+    worker->result = (struct ptx_result){.outcome = PTX_FINISHED};
     worker->machine =
         machine_create(leader->kernel, leader->memory, leader->launch, &worker->result);
     worker->machine->share = &worker->share;
     block_equip(worker->machine);
-    return worker;
 }
 
-static void dismiss_all(struct crew *crew, bool keep)
+static void unequip(struct worker *worker, bool keep)
 {
-    for (size_t i = 0; i < PARALLEL_MAX_THREADS && crew->workers[i]; i++) {
-        block_unequip(crew->workers[i]->machine);
-        machine_destroy(crew->workers[i]->machine, keep);
-        free(crew->workers[i]);
-        crew->workers[i] = NULL;
-    }
+    if (!worker->machine)
+        return;
+    block_unequip(worker->machine);
+    machine_destroy(worker->machine, keep);
+    worker->machine = NULL;
 }
 
 static void run_block(struct machine *machine, uint64_t number)
@@ -66,39 +73,97 @@ static void run_block(struct machine *machine, uint64_t number)
         machine_needs_order(machine);
 }
 
-static void work(const void *context, struct tasks *tasks)
+static void run_tasks(struct crew *crew, struct worker *worker)
 {
-    struct crew *crew = (struct crew *)context;
     const struct ledger *ledger = &crew->ledger;
-    struct worker **worker = &crew->workers[crew->arrivals++];
-    if (!*worker)
-        *worker = hire(crew);
-    uint64_t count = launch_block_count(crew->leader->launch);
-    for (int64_t task; ledger->saved_bytes < crew->most_saved && tasks_take(tasks, &task);) {
-        uint64_t first = crew->first_block + (uint64_t)task * crew->blocks_per_task;
-        for (uint64_t at = first; at < first + crew->blocks_per_task && at < count; at++) {
-            if (ledger->is_void || ledger->must_retry)
+    if (!worker->machine)
+        equip(worker, crew->leader);
+    while (!crew->is_full) {
+        uint64_t first = atomic_fetch_add(&crew->next_block, crew->blocks_per_task);
+        for (uint64_t at = first; at < first + crew->blocks_per_task; at++) {
+            if (at >= crew->block_count || ledger->is_void || ledger->must_retry)
                 return;
-            run_block((*worker)->machine, at);
+            run_block(worker->machine, at);
         }
-        crew->tasks_done++;
+        if (worker->share.used_bytes >= crew->most_saved)
+            crew->is_full = true;
     }
 }
 
-static void run_wave(struct crew *crew, double multiplications)
+/* What one thread found to be wholly known may no longer be, once another has stored to it. */
+static void share_unknown_stores(const struct crew *crew)
 {
-    uint64_t left = launch_block_count(crew->leader->launch) - crew->first_block;
-    uint64_t tasks = (left + crew->blocks_per_task - 1) / crew->blocks_per_task;
-    crew->arrivals = crew->tasks_done = 0;
-    parallel_run(work, crew, (int64_t)tasks, multiplications);
+    bool any = false;
+    for (size_t i = 0; i < crew->worker_count; i++)
+        any |= crew->workers[i]->machine && crew->workers[i]->machine->stored_unknown;
+    for (size_t i = 0; any && i < crew->worker_count; i++) {
+        if (crew->workers[i]->machine)
+            crew->workers[i]->machine->stored_unknown = true;
+    }
+}
+
+static void settle_wave(struct crew *crew)
+{
     struct share *shares[PARALLEL_MAX_THREADS];
-    for (size_t i = 0; i < crew->arrivals; i++)
+    for (size_t i = 0; i < crew->worker_count; i++)
         shares[i] = &crew->workers[i]->share;
-    if (ledger_settle(&crew->ledger, shares, crew->arrivals))
-        crew->first_block +=
-            crew->tasks_done == tasks ? left : crew->tasks_done * crew->blocks_per_task;
-    else
-        dismiss_all(crew, false);
+    bool is_kept = ledger_settle(&crew->ledger, shares, crew->worker_count);
+    for (size_t i = 0; !is_kept && i < crew->worker_count; i++)
+        unequip(crew->workers[i], false);
+    share_unknown_stores(crew);
+    uint64_t end = crew->next_block < crew->block_count ? crew->next_block : crew->block_count;
+    crew->next_block = crew->first_block = is_kept ? end : crew->first_block;
+    crew->is_full = false;
+}
+
+static void spin_briefly(const struct crew *crew, uint64_t wave)
+{
+    for (int spins = 0; spins < SPINS_BEFORE_SLEEP && crew->wave == wave; spins++) {
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+    }
+}
+
+/* A thread may join a wave late, or miss it. The last to leave one settles it. */
+static void work(const void *context, struct tasks *tasks)
+{
+    (void)tasks;
+    struct crew *crew = (struct crew *)context;
+    struct worker *worker = must_alloc(1, sizeof *worker);
+    worker->share.ledger = &crew->ledger;
+    pthread_mutex_lock(&crew->lock);
+    crew->workers[crew->worker_count++] = worker;
+    while (crew->first_block < crew->block_count && !crew->ledger.is_void) {
+        const uint64_t wave = crew->wave;
+        crew->busy_count++;
+        pthread_mutex_unlock(&crew->lock);
+        run_tasks(crew, worker);
+        pthread_mutex_lock(&crew->lock);
+        if (--crew->busy_count == 0) {
+            settle_wave(crew);
+            crew->wave++;
+            pthread_cond_broadcast(&crew->wave_began);
+        }
+        pthread_mutex_unlock(&crew->lock);
+        spin_briefly(crew, wave);
+        pthread_mutex_lock(&crew->lock);
+        while (crew->wave == wave)
+            pthread_cond_wait(&crew->wave_began, &crew->lock);
+    }
+    pthread_mutex_unlock(&crew->lock);
+}
+
+static void disband(struct crew *crew)
+{
+    for (size_t i = 0; i < crew->worker_count; i++) {
+        unequip(crew->workers[i], true);
+        share_free(&crew->workers[i]->share);
+        free(crew->workers[i]);
+    }
+    ledger_free(&crew->ledger);
+    pthread_cond_destroy(&crew->wave_began);
+    pthread_mutex_destroy(&crew->lock);
 }
 
 uint64_t grid_run_on_threads(struct machine *machine)
@@ -111,15 +176,17 @@ uint64_t grid_run_on_threads(struct machine *machine)
     uint64_t width = (uint64_t)parallel_width(multiplications);
     if (width < 2 || count < 2 || machine->launch->cooperative || machine_cluster_size(machine) > 1)
         return 0;
-    struct crew crew = {machine, .ledger.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct crew crew = {.leader = machine,
+                        .block_count = count,
+                        .lock = BRIEF_LOCK,
+                        .wave_began = PTHREAD_COND_INITIALIZER};
+    ledger_start(&crew.ledger);
     uint64_t most = WARPS_PER_TASK / machine->warp_count;
     crew.blocks_per_task = count / (width * TASKS_PER_THREAD) + 1;
     crew.blocks_per_task = crew.blocks_per_task < most ? crew.blocks_per_task : most;
     /* A race between two waves would go unseen, so the checks get a single one. */
-    crew.most_saved = machine->checker ? SIZE_MAX : width * SAVED_BYTES_PER_THREAD;
-    while (crew.first_block < count && !crew.ledger.is_void)
-        run_wave(&crew, multiplications);
-    dismiss_all(&crew, true);
-    ledger_free(&crew.ledger);
+    crew.most_saved = machine->checker ? SIZE_MAX : SAVED_BYTES_PER_THREAD;
+    parallel_run(work, &crew, (int64_t)count, multiplications);
+    disband(&crew);
     return crew.first_block;
 }

@@ -5,13 +5,14 @@ enum {
     MAX_ELEMENTS = 8,
     /* An object is searched for unknown bytes once it has been read about this densely. */
     BYTES_PER_READ = 4096,
+    ROWS_AHEAD = 4,
     CACHED_BYTES = 256 << 10, /* a smaller table is likely to be in the cache anyway */
 };
 
 INLINED bool object_is_known(struct machine *machine, struct object *object, unsigned reads)
 {
     if (RARELY(object->size / BYTES_PER_READ - object->reads < reads))
-        object_survey(machine, object);
+        object_survey(object);
     object->reads += reads;
     return object->is_known && !machine->stored_unknown;
 }
@@ -43,9 +44,6 @@ INLINED bool is_known(const struct frame *frame, const struct place *place, unsi
     return lanes_are_known(frame, place);
 }
 
-/* Where the compiler thinks a memcpy rare, it uses a string instruction that is slow to start. */
-typedef uint32_t eight_words __attribute__((vector_size(32), aligned(1), may_alias));
-
 INLINED void copy_rows(uint8_t *to, uint64_t to_step, const uint8_t *from, uint64_t from_step,
                        unsigned row_lanes)
 {
@@ -58,23 +56,40 @@ INLINED void copy_rows(uint8_t *to, uint64_t to_step, const uint8_t *from, uint6
     }
 }
 
-/* Moves a word for each lane between a register and adjacent places. False for narrow rows. */
-INLINED bool move_rows(uint32_t *words, const struct place *place, bool stores)
+/* Later warps mostly go on along the same rows, which are too many for the processor to follow. */
+INLINED void fetch_along_rows(const uint8_t *first, uint64_t row_step, unsigned row_lanes)
+{
+    const uintptr_t ahead = (uintptr_t)first + (uintptr_t)ROWS_AHEAD * row_lanes * WORD_BYTES;
+#pragma GCC unroll 2
+    for (uint64_t lane = 0; lane < WARP_SIZE; lane += CACHE_LINE / WORD_BYTES)
+        __builtin_prefetch(
+            (const void *)(ahead + lane / row_lanes * row_step + lane % row_lanes * WORD_BYTES),
+            false, 2);
+}
+
+/* Moves a word for each lane between a register and adjacent places, in rows that fill a vector. */
+INLINED void move_rows(uint32_t *words, const struct place *place, bool stores)
 {
     uint8_t *memory = place->bytes + place->touch.first;
 #pragma GCC unroll 3
-    for (unsigned shift = 5; shift >= 3; shift--) {
+    for (unsigned shift = 5; shift >= NARROWEST_ROW_SHIFT; shift--) {
         if (place->touch.row_shift != shift)
             continue;
+        if (!place->scratch)
+            fetch_along_rows(memory, place->touch.row_step, 1U << shift);
         if (stores)
             copy_rows(memory, place->touch.row_step, (uint8_t *)words, WORD_BYTES << shift,
                       1U << shift);
         else
             copy_rows((uint8_t *)words, WORD_BYTES << shift, memory, place->touch.row_step,
                       1U << shift);
-        return true;
+        return;
     }
-    return false;
+}
+
+INLINED bool lies_in_rows(const struct touch *touch)
+{
+    return !touch->offsets && touch->step == WORD_BYTES && touch->row_shift >= NARROWEST_ROW_SHIFT;
 }
 
 static void gather_words(const struct frame *frame, const struct place *place, uint32_t *out)
@@ -82,9 +97,12 @@ static void gather_words(const struct frame *frame, const struct place *place, u
     struct lanes room;
     const uint64_t *offsets = offsets_of(frame, place, room.of);
     const uint8_t *bytes = place->bytes;
-#pragma GCC unroll 32
-    for (uint32_t i = 0; i < WARP_SIZE; i++)
-        out[i] = (uint32_t)load_bytes(bytes + offsets[i], WORD_BYTES);
+#define WORD(i) (uint32_t) load_bytes(bytes + offsets[lane + (i)], WORD_BYTES)
+#pragma GCC unroll 4
+    for (uint32_t lane = 0; lane < WARP_SIZE; lane += 8)
+        *(eight_words *)(out + lane) =
+            (eight_words){WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7)};
+#undef WORD
 }
 
 static void name_sources(const struct frame *frame, const struct instruction *in,
@@ -98,6 +116,26 @@ static void name_sources(const struct frame *frame, const struct instruction *in
     ALL_OF(i) {
         sources[i].place = (base + offsets[i]) << 8 | model.place;
         sources[i].value = values[i];
+    }
+}
+
+static void name_row_sources(const struct frame *frame, const struct instruction *in,
+                             uint64_t address, uint64_t row_step)
+{
+    const uint32_t *values = data_of(frame, in, 1)->words;
+    const struct rows *rows = frame->rows;
+    const struct source model = source_at(0, WORD_BYTES, in->mode.type->class == CLASS_FLOAT, 0);
+    struct source *sources = sources_of(frame, in, 1);
+#pragma GCC unroll 4
+    for (uint64_t lane = 0; lane < WARP_SIZE; lane += 8) {
+        uint64_t first = (address + rows->row[lane] * row_step + rows->column[lane] * WORD_BYTES)
+                             << 8 |
+                         model.place;
+        INDEPENDENT_ITERATIONS
+        for (uint64_t i = 0; i < 8; i++) {
+            sources[lane + i].place = first + (i * WORD_BYTES << 8);
+            sources[lane + i].value = values[lane + i];
+        }
     }
 }
 
@@ -226,12 +264,13 @@ fetch_ahead(const struct frame *frame, const struct instruction *in, const struc
         return;
     const uint8_t *indices = home->bytes + (address - home->base);
     const uintptr_t table = (uintptr_t)place->bytes + start;
+#pragma GCC unroll 32
     for (uint64_t at = 0; at < size; at += WORD_BYTES)
         __builtin_prefetch(
-            (const void *)(table + load_bytes(indices + at, WORD_BYTES) * WORD_BYTES), false, 2);
+            (const void *)(table + load_bytes(indices + at, WORD_BYTES) * WORD_BYTES));
 }
 
-QUICK(load_word)
+__attribute__((noinline)) QUICK(load_word)
 {
     struct place place;
     struct lanes offsets;
@@ -258,11 +297,29 @@ QUICK(load_word)
             form->base = upper;
             form->step = form->row_step = 0;
         }
-    } else if (touch->offsets || touch->step != WORD_BYTES || !move_rows(out, &place, false)) {
+    } else if (lies_in_rows(touch)) {
+        move_rows(out, &place, false);
+    } else {
         gather_words(frame, &place, out);
     }
     if (marks.sourced)
         name_sources(frame, in, &place, out);
+    return true;
+}
+
+QUICK(load_global_word)
+{
+    struct place place;
+    if (!find_rows(frame, in, lanes, PTX_GLOBAL, &place) ||
+        (place.known && !object_is_known(frame->machine, place.object, 1)))
+        return load_word(frame, in, lanes);
+    announce(frame, &place, false);
+    struct marks marks = {.sourced = in->keeps_source && place.known};
+    mark(frame, in, 1, lanes, SHAPE_WORDS, marks);
+    move_rows(data_of(frame, in, 1)->words, &place, false);
+    if (marks.sourced)
+        name_row_sources(frame, in, place.touch.allocation->base + place.touch.first,
+                         place.touch.row_step);
     return true;
 }
 
@@ -377,7 +434,18 @@ QUICK(store_any)
     return true;
 }
 
-QUICK(store_word)
+INLINED void finish_rows(const struct frame *frame, const struct place *place)
+{
+    const struct touch *touch = &place->touch;
+    machine_note_stored(frame->machine, touch->allocation, place->low, place->high + WORD_BYTES);
+    if (!place->known || (!place->scratch && object_is_known(frame->machine, place->object, 1)))
+        return;
+    for (uint64_t row = 0; row <= frame->rows->last_row; row++)
+        know_span(frame, place->known, touch->first + row * touch->row_step,
+                  WORD_BYTES << touch->row_shift);
+}
+
+__attribute__((noinline)) QUICK(store_word)
 {
     struct place place;
     struct lanes offsets;
@@ -387,15 +455,25 @@ QUICK(store_word)
     const struct form *value = form_of(frame, in, 1);
     bool has_notes = place.scratch && (place.scratch->is_noted || value->origin ||
                                        (value->sourced && in->keeps_source));
-    if (has_notes || touch->offsets || lanes != ALL_LANES || touch->step != WORD_BYTES ||
-        !move_rows((uint32_t *)words_of(frame, in, 1, &offsets), &place, true)) {
+    if (has_notes || lanes != ALL_LANES || !lies_in_rows(touch)) {
         store_elements(frame, in, &place);
         return true;
     }
-    machine_note_stored(frame->machine, touch->allocation, place.low, place.high + WORD_BYTES);
-    for (uint64_t row = 0; place.known && row <= frame->rows->last_row; row++)
-        know_span(frame, place.known, touch->first + row * touch->row_step,
-                  WORD_BYTES << touch->row_shift);
+    move_rows((uint32_t *)words_of(frame, in, 1, &offsets), &place, true);
+    finish_rows(frame, &place);
+    return true;
+}
+
+QUICK(store_global_word)
+{
+    const struct form *value = form_of(frame, in, 1);
+    struct place place;
+    if (value->shape != SHAPE_WORDS || value->set != ALL_LANES || value->origin ||
+        frame->machine->on_touch || !find_rows(frame, in, lanes, PTX_GLOBAL, &place))
+        return store_word(frame, in, lanes);
+    announce(frame, &place, true);
+    move_rows(data_of(frame, in, 1)->words, &place, true);
+    finish_rows(frame, &place);
     return true;
 }
 
@@ -406,7 +484,10 @@ quick_function *FOR_THIS_SET(quick_access)(const struct instruction *in)
         in->access.used_to != type_bytes(in->mode.type) * in->count || in->operands[0].bits < 32)
         return NULL;
     bool is_word = in->count == 1 && in->access.used_to == WORD_BYTES;
+    bool is_global = in->access.space == PTX_GLOBAL;
     if (!loads)
-        return is_word ? store_word : store_any;
-    return is_word && in->operands[1].bits == 32 && !in->access.polls ? load_word : load_any;
+        return !is_word ? store_any : is_global ? store_global_word : store_word;
+    if (!is_word || in->operands[1].bits != 32 || in->access.polls)
+        return load_any;
+    return is_global ? load_global_word : load_word;
 }

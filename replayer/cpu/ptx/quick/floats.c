@@ -43,7 +43,7 @@ INLINED uint32_t single(float value)
         }                                                                                          \
         if ((exponent) != 0 && IS_NON_FINITE(frame, out, lanes, (type)(exponent)))                 \
             return false;                                                                          \
-        memcpy(put(frame, in, lanes, marks), out, sizeof out);                                     \
+        copy_vectors(put(frame, in, lanes, marks), out, sizeof out);                               \
         return true;                                                                               \
     }
 
@@ -119,7 +119,7 @@ INLINED bool convert_half(struct frame *frame, const struct instruction *in, uin
     }
     if (IS_NON_FINITE(frame, out, lanes, widens ? SINGLE_EXPONENT : HALF_EXPONENT))
         return false;
-    memcpy(put_words(frame, in, lanes, marks), out, sizeof out);
+    copy_vectors(put_words(frame, in, lanes, marks), out, sizeof out);
     return true;
 }
 

@@ -6,6 +6,11 @@ INLINED bool are_affine(const struct form *a, const struct form *b)
     return (a->shape | b->shape) == SHAPE_AFFINE;
 }
 
+INLINED bool are_uniform(const struct form *a, const struct form *b)
+{
+    return form_is_uniform(a) && form_is_uniform(b);
+}
+
 /* Sets the result's lanes to an expression of the inputs' lanes a, b and c. */
 #define COMPUTE(type, get, put, count, expression)                                                 \
     do {                                                                                           \
@@ -57,10 +62,25 @@ QUICK(copy)
     return put_affine(frame, in, lanes, marks, first->base, first->step, first->row_step);
 }
 
+/* As when offsets are added to a pointer. */
+INLINED bool add_to_lanes(struct frame *frame, const struct instruction *in, uint32_t lanes,
+                          struct marks marks, unsigned operand, uint64_t term)
+{
+    const uint64_t *values = data_of(frame, in, operand)->of;
+    uint64_t *out = put_wide(frame, in, lanes, marks);
+    ALL_OF(i)
+        out[i] = values[i] + term;
+    return true;
+}
+
 INLINED bool add_with_flow(struct frame *frame, const struct instruction *in, uint32_t lanes,
                            enum flow flow)
 {
     BEGIN(2, flow);
+    if (first->shape == SHAPE_WIDE && form_is_uniform(second) && in->mode.bits == 64)
+        return add_to_lanes(frame, in, lanes, marks, 1, second->base);
+    if (second->shape == SHAPE_WIDE && form_is_uniform(first) && in->mode.bits == 64)
+        return add_to_lanes(frame, in, lanes, marks, 2, first->base);
     if (!are_affine(first, second))
         return add_lanes(frame, in, lanes, marks);
     return put_affine(frame, in, lanes, marks, first->base + second->base,
@@ -134,10 +154,33 @@ __attribute__((noinline)) static bool multiply_wide_lanes(struct frame *frame,
     return true;
 }
 
+/* As when indices are made offsets, by a factor that is a power of two. */
+__attribute__((noinline)) static bool scale_lanes(struct frame *frame, const struct instruction *in,
+                                                  uint32_t lanes, struct marks marks)
+{
+    const uint32_t factor = (uint32_t)form_of(frame, in, 2)->base;
+    const uint32_t sign = (uint32_t)in->mode.sign;
+    /* Moving the indices up by the sign bit makes them all unsigned. */
+    const uint64_t term = form_of(frame, in, 3)->base - (uint64_t)sign * factor;
+    const uint32_t *indices = data_of(frame, in, 1)->words;
+    const unsigned shift = (unsigned)__builtin_ctz(factor);
+    uint32_t moved[WARP_SIZE];
+    ALL_OF(i)
+        moved[i] = indices[i] ^ sign;
+    uint64_t *out = put_wide(frame, in, lanes, marks);
+    ALL_OF(i)
+        out[i] = ((uint64_t)moved[i] << shift) + term;
+    return true;
+}
+
 QUICK(multiply_wide)
 {
     BEGIN(3, in->flow == FLOW_MIX ? FLOW_MIX : FLOW_MULTIPLY_ADD);
     const struct form *third = form_of(frame, in, 3);
+    uint32_t size = (uint32_t)second->base;
+    if (first->shape == SHAPE_WORDS && are_uniform(second, third) && (int32_t)size > 0 &&
+        !(size & (size - 1)))
+        return scale_lanes(frame, in, lanes, marks);
     struct line a;
     if (!form_is_uniform(second) || third->shape != SHAPE_AFFINE ||
         !extend_line(frame, first, in->mode.sign, &a))
@@ -156,11 +199,6 @@ QUICK(shift_left)
         return left_lanes(frame, in, lanes, marks);
     return put_affine(frame, in, lanes, marks, first->base << by, first->step << by,
                       first->row_step << by);
-}
-
-INLINED bool are_uniform(const struct form *a, const struct form *b)
-{
-    return form_is_uniform(a) && form_is_uniform(b);
 }
 
 INLINED bool put_computed(struct frame *frame, const struct instruction *in, uint32_t lanes,
@@ -283,9 +321,9 @@ QUICK(resize)
                           (uint64_t)line.row_step);
     struct lanes room;
     uint32_t words[WARP_SIZE];
-    memcpy(words, words_of(frame, in, 1, &room), sizeof words);
+    copy_vectors(words, words_of(frame, in, 1, &room), sizeof words);
     if (narrows) {
-        memcpy(put_words(frame, in, lanes, marks), words, sizeof words);
+        copy_vectors(put_words(frame, in, lanes, marks), words, sizeof words);
         return true;
     }
     const uint64_t sign = in->mode.sign;
@@ -319,6 +357,8 @@ compare_lanes(struct frame *frame, const struct instruction *in, uint32_t lanes,
     struct lanes rooms[2];
     uint32_t less = 0;
     uint32_t greater = 0;
+    if (frame->rows->is_block)
+        return false;
     if (in->mode.bits == 32)
         ORDER(uint32_t, words_of);
     else

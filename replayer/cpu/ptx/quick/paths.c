@@ -14,7 +14,7 @@ const uint64_t *FOR_THIS_SET(widen)(const struct form *form, const struct lanes 
         ALL_OF(i)
             room->of[i] = data->words[i];
     } else if (form->shape == SHAPE_WIDE) {
-        *room = *data;
+        copy_vectors(room, data, sizeof *room);
     } else if (form->shape == SHAPE_MASK) {
         ALL_OF(i)
             room->of[i] = ((uint32_t)base & lane_bits[i]) != 0;
@@ -60,11 +60,8 @@ bool FOR_THIS_SET(pass_sources)(struct frame *frame, const struct instruction *i
             inputs[count++] = sources_of(frame, in, i);
     }
     struct source *out = sources_of(frame, in, 0);
-    if (count == 1 && out == inputs[0])
-        return true;
     if (count == 1) {
-        ALL_OF(i)
-            out[i] = inputs[0][i];
+        copy_vectors(out, inputs[0], WARP_SIZE * sizeof *out);
         return true;
     }
     for (uint32_t lane = 0; lane < WARP_SIZE; lane++) {
@@ -127,6 +124,8 @@ QUICK(any_arithmetic)
         return in->operands[0].bits == 1 ? put_mask(frame, in, lanes, marks, 0 - (value & 1))
                                          : put_affine(frame, in, lanes, marks, value, 0, 0);
     }
+    if (frame->rows->is_block)
+        return false;
     struct lanes rooms[MAX_INPUTS];
     struct lanes result = {0};
     const uint64_t *inputs[MAX_INPUTS];

@@ -7,7 +7,8 @@
 
 enum {
     BITS_AT_ONCE = 56,
-    WIDEST_SPAN = 512, /* that is quicker to check whole than lane by lane */
+    NARROWEST_ROW_SHIFT = 3, /* for a row of words to fill a vector */
+    WIDEST_SPAN = 512,       /* that is quicker to check whole than lane by lane */
 };
 
 struct place {
@@ -30,7 +31,7 @@ INLINED struct object *find_object(struct frame *frame, const struct instruction
     struct machine *machine = frame->machine;
     const struct form *base = form_of(frame, in, 0);
     uint32_t origin = base->origin;
-    if (origin < FIRST_OBJECT_ORIGIN) {
+    if (RARELY(origin < FIRST_OBJECT_ORIGIN)) {
         uint64_t address =
             form_lane(base, data_of(frame, in, 0), frame->rows, (uint32_t)__builtin_ctz(lanes));
         address = (address + in->access.offset) & low_bits(in->operands[0].bits);
@@ -43,13 +44,20 @@ INLINED struct object *find_object(struct frame *frame, const struct instruction
     return origin ? &machine->objects.items[origin] : NULL;
 }
 
+/* `space` is the instruction's. Where it is a constant, most of this folds away. */
 INLINED bool find_bounds(struct frame *frame, const struct instruction *in, uint32_t lanes,
-                         struct place *place, struct bounds *bounds)
+                         enum ptx_space space, struct place *place, struct bounds *bounds)
 {
     struct machine *machine = frame->machine;
-    enum ptx_space space = in->access.space;
+    if (RARELY(lanes & ~form_of(frame, in, 0)->set))
+        return false;
+    if (RARELY(machine->some_halted) &&
+        (in->access.polls || machine->block_spoiled || machine->doubted.count))
+        return false;
+    bool is_generic = space == (enum ptx_space)SPACE_GENERIC;
     struct object *object = place->object = find_object(frame, in, lanes, &space);
-    bool is_generic = in->access.space == SPACE_GENERIC;
+    place->touch.in = in;
+    place->touch.lanes = lanes;
     if (object && is_generic)
         space = object->space;
     if (object ? object->space != space : machine->checked)
@@ -117,24 +125,29 @@ static bool fit_lanes(const struct frame *frame, const struct instruction *in,
         return false;
     struct lanes room;
     const uint64_t *bases = wide_of(frame, in, 0, &room);
-    const uint64_t mask = in->operands[0].bits == 32 ? UINT32_MAX : UINT64_MAX;
-    const uint64_t displacement = in->access.offset;
-    const uint64_t lowest = bounds->address;
     const uint64_t last = bounds->size - size;
     const uint64_t start = bounds->start;
+    uint64_t shift = in->access.offset - bounds->address;
     if (lanes != ALL_LANES) {
         const uint64_t any = bases[__builtin_ctz(lanes)];
         ALL_OF(i)
             room.of[i] = lanes & lane_bits[i] ? bases[i] : any;
         bases = room.of;
     }
-    uint64_t addresses = 0;
+    if (in->operands[0].bits == 32) {
+        const uint64_t displacement = in->access.offset;
+        ALL_OF(i)
+            room.of[i] = (uint32_t)(bases[i] + displacement);
+        bases = room.of;
+        shift -= displacement;
+    }
+    uint64_t insides = 0;
     uint64_t outside = 0;
     ALL_OF(i) {
-        uint64_t address = (bases[i] + displacement) & mask;
-        addresses |= address;
-        outside |= (address - lowest) | (last - (address - lowest));
-        offsets[i] = address - lowest + start;
+        uint64_t inside = bases[i] + shift;
+        insides |= inside;
+        outside |= last - inside;
+        offsets[i] = inside + start;
     }
     if (place->touch.space == PTX_LOCAL) {
         const uint32_t stride = place->scratch->size;
@@ -142,35 +155,47 @@ static bool fit_lanes(const struct frame *frame, const struct instruction *in,
             offsets[i] += (uint64_t)i * stride;
     }
     place->touch.offsets = offsets;
-    return !(outside >> 63) && !(addresses & (size - 1));
+    return !((insides | outside) >> 63) && !((insides | bounds->address) & (size - 1));
 }
 
 /* `offsets` is room for the lanes' offsets, if they are uneven. */
 INLINED bool find_place(struct frame *frame, const struct instruction *in, uint32_t lanes,
                         unsigned size, struct place *place, uint64_t *offsets)
 {
-    const struct machine *machine = frame->machine;
-    if (RARELY(lanes & ~form_of(frame, in, 0)->set))
-        return false;
-    if (RARELY(machine->some_halted) &&
-        (in->access.polls || machine->block_spoiled || machine->doubted.count))
-        return false;
-    place->touch.in = in;
-    place->touch.lanes = lanes;
-    place->touch.size = size;
     struct bounds bounds;
-    return find_bounds(frame, in, lanes, place, &bounds) &&
+    place->touch.size = size;
+    return find_bounds(frame, in, lanes, in->access.space, place, &bounds) &&
            (fit_line(frame, in, &bounds, size, place) ||
             fit_lanes(frame, in, &bounds, place, offsets));
 }
 
-INLINED void announce(struct frame *frame, struct place *place, bool is_write)
+/* The commonest place: each of a whole warp's lanes has a word, beside that of the lane before. */
+INLINED bool find_rows(struct frame *frame, const struct instruction *in, uint32_t lanes,
+                       enum ptx_space space, struct place *place)
 {
-    place->touch.is_write = is_write;
-    if (frame->machine->share && place->touch.allocation)
-        share_note(frame->machine, &place->touch, place->object->base, place->object->size);
-    if (frame->machine->on_touch)
-        frame->machine->on_touch(frame->warp, &place->touch);
+    struct bounds bounds;
+    place->touch.size = WORD_BYTES;
+    return lanes == ALL_LANES && form_of(frame, in, 0)->step == WORD_BYTES &&
+           frame->rows->shift >= NARROWEST_ROW_SHIFT &&
+           find_bounds(frame, in, lanes, space, place, &bounds) &&
+           fit_line(frame, in, &bounds, WORD_BYTES, place);
+}
+
+/* Watchers get a copy, so that the place itself can stay in registers. */
+INLINED void announce(struct frame *frame, const struct place *place, bool is_write)
+{
+    struct machine *machine = frame->machine;
+    bool is_shared = machine->share && place->touch.allocation &&
+                     share_wants(machine->share, place->touch.in, is_write, place->object->base,
+                                 place->object->size);
+    if (!is_shared && !machine->on_touch)
+        return;
+    struct touch touch = place->touch;
+    touch.is_write = is_write;
+    if (is_shared)
+        share_note(machine, &touch, place->object->base, place->object->size);
+    if (machine->on_touch)
+        machine->on_touch(frame->warp, &touch);
 }
 
 INLINED const uint64_t *offsets_of(const struct frame *frame, const struct place *place,

@@ -33,6 +33,19 @@ bool FOR_THIS_SET(pass_sources)(struct frame *frame, const struct instruction *i
 static const _Alignas(32) uint32_t lane_bits[WARP_SIZE] = {EIGHT_BITS(0), EIGHT_BITS(8),
                                                            EIGHT_BITS(16), EIGHT_BITS(24)};
 
+/*
+ * For copies. A memcpy may use a string instruction that is slow to start, or narrower stores,
+ * which stall the vector load that follows.
+ */
+typedef uint32_t eight_words __attribute__((vector_size(32), aligned(1), may_alias));
+
+INLINED void copy_vectors(void *to, const void *from, size_t size)
+{
+#pragma GCC unroll 16
+    for (size_t i = 0; i < size / sizeof(eight_words); i++)
+        ((eight_words *)to)[i] = ((const eight_words *)from)[i];
+}
+
 INLINED struct form *form_of(const struct frame *frame, const struct instruction *in,
                              unsigned operand)
 {
@@ -219,7 +232,14 @@ INLINED bool begin(struct frame *frame, const struct instruction *in, uint32_t l
                      &marks->origin))
         return false;
     marks->sourced = (a->sourced | b->sourced | c->sourced | d->sourced) & in->keeps_source;
-    return !marks->sourced || FOR_THIS_SET(pass_sources)(frame, in);
+    if (!marks->sourced)
+        return true;
+    /* An index that is changed in its own place keeps them. */
+    const struct form *out = form_of(frame, in, 0);
+    bool has_others = (a != out && a->sourced) || (b != out && b->sourced) ||
+                      (c != out && c->sourced) || (d != out && d->sourced);
+    return (!has_others && flow != FLOW_SELECT && in->mode.type->class != CLASS_FLOAT) ||
+           FOR_THIS_SET(pass_sources)(frame, in);
 }
 
 /* An affine form as true integers, with the least and the greatest of its lanes. */
