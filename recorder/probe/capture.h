@@ -47,7 +47,12 @@ static inline uint64_t capture_passed(const struct capture *capture, unsigned po
         return 0;
     const uint8_t *at = (const uint8_t *)sighting->arguments +
                         (sighting->by_cupti ? argument->offset : argument->slot * 8U);
-    if (argument->passed_width <= sizeof(uint64_t))
+    /* With a width that is known here, these two take an instruction each. */
+    if (argument->passed_width == sizeof(uint64_t))
+        return api_read_word(at, argument->kind, sizeof(uint64_t));
+    if (argument->passed_width == sizeof(uint32_t))
+        return api_read_word(at, argument->kind, sizeof(uint32_t));
+    if (argument->passed_width < sizeof(uint64_t))
         return api_read_word(at, argument->kind, argument->passed_width);
 #ifdef __aarch64__
     if (argument->kind == KIND_BYTES && !sighting->by_cupti)

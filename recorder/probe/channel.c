@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "recorder/probe/near_number.h"
 #include "recorder/probe/peek.h"
 #include "recorder/probe/settings.h"
 #include "recorder/probe/shared_file.h"
@@ -15,6 +16,7 @@
 enum {
     WAIT_STEP_MS = 10,
     PREFETCH_BYTES = 512,
+    RING_PARTS = 8,
     BUSY_COLLECTOR_FACTOR = 12, /* how much longer to wait for one that is getting on */
     MAX_PREFIX_BYTES = 6 * RECORD_MAX_NUMBER_BYTES,
 };
@@ -31,6 +33,7 @@ struct lane {
     uint8_t *bytes;
     size_t capacity;
     uint64_t head, known_tail;
+    uint64_t clear_until; /* before it, a record needs no wait, wrap, gap or doorbell */
 };
 
 static struct channel {
@@ -41,7 +44,8 @@ static struct channel {
     _Atomic uint32_t pauses;
     pthread_mutex_t joining, bulk_lock;
     struct lane calls, bulk;
-    uint8_t *staging; /* a chunk, under bulk_lock */
+    struct near_number last_call, last_time; /* under the calls' lock */
+    uint8_t *staging;                        /* a chunk, under bulk_lock */
     uint32_t questions;
     /* After a wait has run out, there is no other until the heartbeat has moved. */
     _Atomic uint64_t given_up_at;
@@ -266,13 +270,19 @@ static bool wait_for_room(struct lane *lane, size_t size, size_t usable)
     return false;
 }
 
-static inline bool make_room(struct lane *lane, size_t size, bool vital)
+/* One part of the ring is kept for vital records. */
+static size_t usable_bytes(const struct lane *lane, bool vital)
 {
-    size_t usable = vital ? lane->capacity : lane->capacity - lane->capacity / 8;
+    return vital ? lane->capacity : lane->capacity - lane->capacity / RING_PARTS;
+}
+
+static bool make_room(struct lane *lane, size_t size, bool vital)
+{
+    size_t usable = usable_bytes(lane, vital);
     return lane->head + size - lane->known_tail <= usable || wait_for_room(lane, size, usable);
 }
 
-static inline void append(struct lane *lane, const void *bytes, size_t size)
+static void append(struct lane *lane, const void *bytes, size_t size)
 {
     size_t at = lane->head & (lane->capacity - 1);
     size_t first = size < lane->capacity - at ? size : lane->capacity - at;
@@ -289,20 +299,12 @@ struct prefix {
     size_t size;
 };
 
-static inline void set_prefix(struct prefix *prefix, const uint64_t *numbers, size_t count)
+static void set_prefix(struct prefix *prefix, const uint64_t *numbers, size_t count)
 {
     uint8_t *at = prefix->bytes + RECORD_HEADER_BYTES;
     for (size_t i = 0; i < count; i++)
         at = put_number(at, numbers[i]);
     prefix->size = (size_t)(at - prefix->bytes);
-}
-
-static inline void show_to_collector(struct lane *lane, uint64_t head_before)
-{
-    atomic_store_explicit(&lane->ring->head, lane->head, memory_order_release);
-    /* The collector also looks by itself, so it is woken only for each eighth of the ring. */
-    if ((head_before ^ lane->head) >= lane->capacity / 8)
-        futex_signal(&channel.header->doorbell);
 }
 
 /* Needs the lane's lock, and room. */
@@ -314,75 +316,109 @@ static void publish(struct lane *lane, unsigned type, struct prefix *prefix, con
     memcpy(prefix->bytes, &header, sizeof header);
     append(lane, prefix->bytes, prefix->size);
     append(lane, rest, size);
-    show_to_collector(lane, before);
-}
-
-__attribute__((noinline)) static void mark_gap(uint64_t drops)
-{
-    struct prefix gap;
-    set_prefix(&gap, &drops, 1);
-    publish(&channel.calls, RECORD_GAP, &gap, NULL, 0);
-    channel.slot->unmarked_drops = 0;
+    atomic_store_explicit(&lane->ring->head, lane->head, memory_order_release);
+    /* The collector also looks by itself, so it is woken only for each part of the ring. */
+    if ((before ^ lane->head) >= lane->capacity / RING_PARTS)
+        futex_signal(&channel.header->doorbell);
 }
 
 /* Makes room in the call ring and marks any gap before it, or else counts a drop. */
-static inline bool admit(size_t size, bool vital)
+static bool admit(size_t size, bool vital)
 {
     if (!make_room(&channel.calls, 2 * sizeof(struct prefix) + size, vital)) {
         channel.slot->unmarked_drops++;
+        channel.calls.clear_until = 0;
         return false;
     }
-    uint64_t drops = atomic_load_explicit(&channel.slot->unmarked_drops, memory_order_relaxed);
-    if (drops)
-        mark_gap(drops);
+    uint64_t drops = channel.slot->unmarked_drops;
+    if (drops) {
+        struct prefix gap;
+        set_prefix(&gap, &drops, 1);
+        publish(&channel.calls, RECORD_GAP, &gap, NULL, 0);
+        channel.slot->unmarked_drops = 0;
+    }
     return true;
 }
 
-/* Where an admitted record's prefix is put together: in the ring itself, unless it would wrap. */
-static inline uint8_t *begin_record(struct prefix *spare, size_t rest_size)
-{
-    size_t at = channel.calls.head % CALL_RING_BYTES;
-    /* The collector's core last had these lines, and a lock would wait for each in turn. */
-    __builtin_prefetch(channel.calls.bytes + (at + PREFETCH_BYTES) % CALL_RING_BYTES, 1);
-    return at + sizeof spare->bytes + rest_size <= CALL_RING_BYTES ? channel.calls.bytes + at
-                                                                   : spare->bytes;
-}
-
-static inline void end_record(enum record_type type, struct prefix *spare, uint8_t *start,
-                              uint8_t *end, const uint8_t *rest, size_t rest_size)
+/* Takes an admitted record, and finds how far the next ones can go the short way. */
+static void write_anywhere(enum record_type type, const uint64_t *numbers, size_t count,
+                           const uint8_t *rest, size_t size)
 {
     struct lane *lane = &channel.calls;
-    size_t prefix_size = (size_t)(end - start);
-    if (start == spare->bytes) {
-        spare->size = prefix_size;
-        publish(lane, type, spare, rest, rest_size);
-        return;
-    }
-    uint32_t header = record_header(type, prefix_size - RECORD_HEADER_BYTES + rest_size);
+    struct prefix prefix;
+    set_prefix(&prefix, numbers, count);
+    publish(lane, type, &prefix, rest, size);
+    uint64_t end_of_part = lane->head | (lane->capacity / RING_PARTS - 1);
+    uint64_t end_of_room = lane->known_tail + usable_bytes(lane, false);
+    lane->clear_until = end_of_part < end_of_room ? end_of_part : end_of_room;
+}
+
+/* Whether a record can go the short way: it is then put together in the ring itself. */
+static inline bool is_clear(size_t size)
+{
+    return __builtin_expect(
+        channel.calls.head + sizeof(struct prefix) + size <= channel.calls.clear_until, true);
+}
+
+static inline uint8_t *begin_in_place(void)
+{
+    uint8_t *start = channel.calls.bytes + channel.calls.head % CALL_RING_BYTES;
+    /* The collector's core last had these lines, and a lock would wait for each in turn. */
+#if defined(__x86_64__)
+    __asm__("prefetchw %c1(%0)" : : "r"(start), "i"(PREFETCH_BYTES));
+#else
+    __builtin_prefetch(start + PREFETCH_BYTES, 1);
+#endif
+    return start;
+}
+
+static inline void end_in_place(enum record_type type, uint8_t *start, uint8_t *at,
+                                const uint8_t *rest, size_t size)
+{
+    size_t length = (size_t)(at - start) + size;
+    uint64_t head = channel.calls.head += length;
+    uint32_t header = record_header(type, length - RECORD_HEADER_BYTES);
     memcpy(start, &header, sizeof header);
-    if (rest_size)
-        memcpy(end, rest, rest_size);
-    uint64_t before = lane->head;
-    lane->head = before + prefix_size + rest_size;
-    show_to_collector(lane, before);
+    if (size)
+        memcpy(at, rest, size);
+    atomic_store_explicit(&channel.calls.ring->head, head, memory_order_release);
+}
+
+static inline uint64_t number_call(void)
+{
+    return atomic_fetch_add(&channel.header->last_call, 1) + 1;
+}
+
+__attribute__((noinline, cold)) static uint64_t enter_anywhere(const struct call_opening *opening,
+                                                               const uint8_t *arguments,
+                                                               size_t size, bool vital)
+{
+    if (!admit(size, vital))
+        return 0;
+    uint64_t number = number_call();
+    uint64_t numbers[] = {opening->function, number,          opening->parent,
+                          opening->flags,    opening->thread, channel_time(opening->now_ns)};
+    write_anywhere(RECORD_ENTER, numbers, sizeof numbers / sizeof *numbers, arguments, size);
+    return number;
 }
 
 uint64_t channel_enter(const struct call_opening *opening, const uint8_t *arguments, size_t size,
                        bool vital)
 {
-    uint64_t number = 0;
+    uint64_t number;
     spin_lock_take(&channel.calls.lock);
-    if (admit(size, vital)) {
-        struct prefix spare;
-        number = atomic_fetch_add(&channel.header->last_call, 1) + 1;
-        uint8_t *start = begin_record(&spare, size);
+    if (is_clear(size)) {
+        number = number_call();
+        uint8_t *start = begin_in_place();
         uint8_t *at = put_number(start + RECORD_HEADER_BYTES, opening->function);
-        at = put_number_loosely(at, number);
+        at = put_near(at, &channel.last_call, number);
         at = put_number(at, opening->parent);
         at = put_number(at, opening->flags);
         at = put_number(at, opening->thread);
-        at = put_number_loosely(at, channel_time(opening->now_ns));
-        end_record(RECORD_ENTER, &spare, start, at, arguments, size);
+        at = put_near(at, &channel.last_time, channel_time(opening->now_ns));
+        end_in_place(RECORD_ENTER, start, at, arguments, size);
+    } else {
+        number = enter_anywhere(opening, arguments, size, vital);
     }
     spin_lock_release(&channel.calls.lock);
     return number;
@@ -393,13 +429,15 @@ void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t
                   size_t size)
 {
     spin_lock_take(&channel.calls.lock);
-    if (admit(size, true)) {
-        struct prefix spare;
-        uint8_t *start = begin_record(&spare, size);
+    if (is_clear(size)) {
+        uint8_t *start = begin_in_place();
         uint8_t *at = put_number(start + RECORD_HEADER_BYTES, status);
-        at = put_number_loosely(at, call);
-        at = put_number_loosely(at, channel_time(now_ns));
-        end_record(RECORD_EXIT, &spare, start, at, arguments, size);
+        at = put_near(at, &channel.last_call, call);
+        at = put_near(at, &channel.last_time, channel_time(now_ns));
+        end_in_place(RECORD_EXIT, start, at, arguments, size);
+    } else if (admit(size, true)) {
+        write_anywhere(RECORD_EXIT, (uint64_t[]){status, call, channel_time(now_ns)}, 3, arguments,
+                       size);
     }
     spin_lock_release(&channel.calls.lock);
 }
@@ -407,11 +445,8 @@ void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t
 void channel_write(enum record_type type, const uint8_t *body, size_t size, bool vital)
 {
     spin_lock_take(&channel.calls.lock);
-    if (admit(size, vital)) {
-        struct prefix spare;
-        uint8_t *start = begin_record(&spare, size);
-        end_record(type, &spare, start, start + RECORD_HEADER_BYTES, body, size);
-    }
+    if (admit(size, vital))
+        write_anywhere(type, NULL, 0, body, size);
     spin_lock_release(&channel.calls.lock);
 }
 
