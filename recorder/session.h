@@ -29,6 +29,7 @@ enum {
     SESSION_ALIGNMENT = 64 << 10, /* of each part in the file: the largest page size */
     CALL_RING_BYTES = 4 << 20,
     BULK_RING_BYTES = 16 << 20,
+    RING_PARTS = 8, /* each end of a ring wakes the other once for each */
     STDERR_TAIL_BYTES = 32 << 10,
     SESSION_WAITERS = 64, /* threads of a process whose waits the watchdog sees */
     STREAM_MARKS = 1024,  /* streams that share one only hide each other's progress */

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import CULPRIT, HANG_SECONDS, compile_c, record, report, run
+from scripts.paths import REPO
 from tests.faults import HERE, Recording, faulty
 from tests.ranks import await_end, await_that, has_ended
 
@@ -267,6 +268,12 @@ def run_ring(*arguments, flags=(), patience_ms=60_000):
 def test_the_rings_have_no_race_and_lose_nothing():
     done = run_ring()
     assert (done.returncode, done.stdout.split()) == (0, ["36000", "0", "120"]), done.stderr
+
+
+def test_a_thread_that_skips_the_exchange_is_still_alone_in_the_lock():
+    source = REPO / "recorder/probe/spin_lock.c"
+    done = run(compile_c(HERE / "intruder.c", source, "-O2", "-pthread"), "1000")
+    assert (done.returncode, done.stdout) == (0, "0\n")
 
 
 @pytest.mark.slow

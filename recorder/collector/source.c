@@ -102,7 +102,7 @@ static size_t drain_bulk(struct source *source)
         copy_out(message, bytes, BULK_RING_BYTES, tail + sizeof header, size);
         tail += sizeof header + size;
         /* A job that waits for room is woken only once there is a good deal. */
-        if ((tail ^ ring->tail) >= BULK_RING_BYTES / 8)
+        if ((tail ^ ring->tail) >= BULK_RING_BYTES / RING_PARTS)
             release(ring, tail);
         /* A checkpoint, a failure or an unloading before it decides what it may push out. */
         if (header >> 24 == MESSAGE_MODULE ||
@@ -122,7 +122,7 @@ bool source_drain(struct source *source)
 {
     /* Chasing a few bytes at a time would only fight the job for the ring's cache lines. */
     size_t calls = drain_calls(source);
-    return drain_bulk(source) || calls >= CALL_RING_BYTES / 8;
+    return drain_bulk(source) || calls >= CALL_RING_BYTES / RING_PARTS;
 }
 
 void source_flush(struct source *source)

@@ -17,8 +17,7 @@ enum {
     WORD_CLASS_BITS = 2,
 };
 
-/* After the flags, one for each leading argument that is a plain number in the slot of its
- * position. */
+/* After the flags, one for each leading argument that is a plain number in its own slot. */
 enum word_class {
     WORD_NONE,
     WORD_WHOLE,

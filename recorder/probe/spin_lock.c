@@ -1,5 +1,8 @@
 #include "recorder/probe/spin_lock.h"
 
+#include <errno.h>
+#include <linux/membarrier.h>
+
 #include "recorder/session.h"
 
 enum {
@@ -8,8 +11,24 @@ enum {
     LONGEST_SLEEP_NS = 1000000,
     CLOSE_NS = 10000,
     MOST_COLLISIONS = 6,
-    TURN_NS = 500000,
+    TURN_NS = 1000000,
+    FAVOURED_STREAK = 512, /* about what it takes to earn the cost of ending the favour */
 };
+
+static atomic_bool can_fence_others;
+
+static bool membarrier(int command)
+{
+    return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+/* Once the process has other threads, this would take milliseconds. */
+__attribute__((constructor)) static void prepare_to_fence_others(void)
+{
+    int saved_errno = errno;
+    can_fence_others = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    errno = saved_errno;
+}
 
 static void relax(void)
 {
@@ -37,21 +56,60 @@ static bool keeps_colliding(struct spin_lock *lock)
     return run == MOST_COLLISIONS;
 }
 
-void spin_lock_wait(struct spin_lock *lock)
+static void await_release(const atomic_bool *hold)
 {
-    /* Threads that do little else are quicker in turns than passing cache lines at each call. */
-    if (keeps_colliding(lock))
-        nap(TURN_NS);
     long sleep_ns = FIRST_SLEEP_NS;
-    for (;;) {
-        for (int i = 0; i < SPINS; i++) {
-            relax();
-            if (!atomic_load_explicit(&lock->is_held, memory_order_relaxed) &&
-                !atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire))
-                return;
-        }
+    for (unsigned spins = 1; atomic_load_explicit(hold, memory_order_acquire); spins++) {
+        relax();
+        if (spins % SPINS)
+            continue;
         nap(sleep_ns);
         if (sleep_ns < LONGEST_SLEEP_NS)
             sleep_ns *= 2;
     }
+}
+
+/* After the fence, either the favourite sees that it is none, or this thread sees it inside. */
+static void end_favour(struct spin_lock *lock, struct spin_seat *seat)
+{
+    lock->favourite = NULL;
+    if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+        /* The job has since forbidden that call. No processor holds a store back for this long. */
+        can_fence_others = false;
+        for (uint64_t began_ns = monotonic_ns(); monotonic_ns() - began_ns < LONGEST_SLEEP_NS;)
+            nap(LONGEST_SLEEP_NS);
+    }
+    await_release(&seat->is_inside);
+}
+
+static void favour(struct spin_lock *lock, pthread_t self)
+{
+    for (struct spin_seat *seat = lock->seats; seat < lock->seats + SPIN_LOCK_SEATS; seat++) {
+        if (!seat->thread || seat->thread == self) {
+            seat->thread = self;
+            lock->favourite = seat;
+            return;
+        }
+    }
+}
+
+atomic_bool *spin_lock_take_in_line(struct spin_lock *lock, pthread_t self)
+{
+    if (atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire)) {
+        /* Threads that do little else are quicker in turns than passing cache lines at each call.
+         */
+        if (keeps_colliding(lock))
+            nap(TURN_NS);
+        do
+            await_release(&lock->is_held);
+        while (atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire));
+    }
+    struct spin_seat *favourite = atomic_load_explicit(&lock->favourite, memory_order_relaxed);
+    if (favourite)
+        end_favour(lock, favourite);
+    lock->streak = lock->last_taker == self ? lock->streak + 1 : 0;
+    lock->last_taker = self;
+    if (lock->streak == FAVOURED_STREAK && can_fence_others)
+        favour(lock, self);
+    return &lock->is_held;
 }

@@ -13,6 +13,9 @@
 /* NOLINTBEGIN(bugprone-suspicious-include,*-unused-parameter*) */
 #include "recorder/collector/source.c"
 #include "recorder/probe/channel.c"
+#include "recorder/probe/channel_bulk.c"
+#include "recorder/probe/channel_calls.c"
+#include "recorder/probe/channel_lanes.c"
 #include "recorder/probe/peek.c"
 #include "recorder/probe/settings.c"
 #include "recorder/probe/spin_lock.c"
