@@ -69,6 +69,8 @@ static int run(int count, char **words)
                     : dump.output || dump.mask || dump.type || dump.shape)
         return usage_error(
             "a tensor takes --until CALL or --before CALL, --dump BUFFER and -o FILE");
+    if (dump.mask && strcmp(dump.mask, dump.output) == 0)
+        return usage_error("--mask and -o name the same file");
     return dump.buffer ? deliver_dump(count, words, &chosen, &dump, as_json)
                        : deliver_verdict(count, words, &chosen, as_json);
 }

@@ -6,7 +6,7 @@
 #include "replayer/wording.h"
 #include "schema/imported.h"
 
-void json_finding(const struct finding *finding)
+static void json_finding(const struct finding *finding)
 {
     json_open(NULL, '{');
     json_text("kind", finding->kind);

@@ -11,6 +11,3 @@ void print_report(const struct prose *prose, const struct trace *trace, struct r
 void print_list(const struct prose *prose, const char *heading, const texts *list);
 
 void json_report(const struct trace *trace, const struct report *report);
-
-/* An object, as an array's item. */
-void json_finding(const struct finding *finding);

@@ -82,6 +82,15 @@ static void add_places(struct frontier *to, const struct frontier *from)
         places_add(&to->places, *place);
 }
 
+static void doubt_open_captures(struct graphs *graphs, const char *doubt)
+{
+    MAP_EACH(entry, &graphs->frontiers) {
+        struct graph *graph = map_get(&graphs->by_serial, ((struct frontier *)entry->value)->graph);
+        if (graph)
+            graph->doubt = doubt;
+    }
+}
+
 static void take_captured(struct graphs *graphs, const struct stream *stream,
                           const struct call *call)
 {
@@ -96,7 +105,8 @@ static void take_captured(struct graphs *graphs, const struct stream *stream,
     if (awaited && !frontier)
         frontier = put_frontier(&graphs->frontiers, stream->index, awaited->graph);
     if (!frontier)
-        capture_doubt_all(graphs, "a stream joined its capture in a way that is not in the trace");
+        doubt_open_captures(graphs,
+                            "a stream joined its capture in a way that is not in the trace");
     else if (!only_orders)
         add_node(graphs, frontier, call);
     else if (action == ACTION_RECORD_EVENT)
@@ -142,7 +152,7 @@ void capture_follow(struct graphs *graphs, struct streams *streams, const struct
     else if (!call_succeeded(call))
         return;
     else if (!stream && call->flags & CALL_CAPTURING)
-        capture_doubt_all(graphs, "no recorded call made one of the streams that it came from");
+        doubt_open_captures(graphs, "no recorded call made one of the streams that it came from");
     else if (action == ACTION_BEGIN_CAPTURE && stream)
         begin(graphs, stream, call);
     else if (call->flags & CALL_CAPTURING)
@@ -153,15 +163,6 @@ void capture_follow(struct graphs *graphs, struct streams *streams, const struct
         if (call_word(call, ROLE_FLAGS) & CU_STREAM_SET_CAPTURE_DEPENDENCIES)
             frontier->places.count = 0;
         graph_find_places(graphs, graph, call_value(call, ROLE_NODES), &frontier->places);
-    }
-}
-
-void capture_doubt_all(struct graphs *graphs, const char *doubt)
-{
-    MAP_EACH(entry, &graphs->frontiers) {
-        struct graph *graph = map_get(&graphs->by_serial, ((struct frontier *)entry->value)->graph);
-        if (graph)
-            graph->doubt = doubt;
     }
 }
 

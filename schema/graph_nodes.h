@@ -44,5 +44,4 @@ static inline struct elements handles_in(const struct value *list)
 /* graph_capture.c */
 
 void capture_follow(struct graphs *graphs, struct streams *streams, const struct call *call);
-void capture_doubt_all(struct graphs *graphs, const char *doubt);
 void capture_free_all(struct graphs *graphs);
