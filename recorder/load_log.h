@@ -25,8 +25,7 @@ enum {
     LOAD_ENTRY_BYTES = 8 * PATH_MAX
 };
 
-/* The only variables that reach a trace. No prefixes: a name like CUDA_TOKEN could hold a secret.
- */
+/* The only variables that reach a trace. No prefixes, since CUDA_TOKEN could hold a secret. */
 static const char *const listed_variables[] = {
     "LD_LIBRARY_PATH",
     "CONDA_PREFIX",

@@ -1,4 +1,4 @@
-rendezvous = files('rendezvous.c', 'standby.c')
+rendezvous = files('processes.c', 'rendezvous.c', 'standby.c')
 
 probe = shared_module(
   'culprit-probe',
@@ -45,7 +45,8 @@ collector = declare_dependency(
   dependencies: [schema, threads, libdl],
   link_with: static_library(
     'collector',
-    'collector/bulk.c', 'collector/collector.c', 'collector/failures.c', 'collector/loads.c',
+    'collector/bulk.c', 'collector/collection.c', 'collector/collector.c',
+    'collector/failures.c', 'collector/loads.c',
     'collector/modules.c', 'collector/triton_cache.c', 'collector/source.c',
     'collector/lifetimes.c', 'collector/live.c', 'collector/liveness.c',
     'collector/window.c', 'collector/window_room.c', 'collector/window_seals.c',

@@ -8,10 +8,11 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/un.h>
+
+#include "recorder/processes.h"
 
 /* Holds the path of `culprit`, which a job on standby starts as its collector. */
 #define STANDBY_VARIABLE "CULPRIT_STANDBY"
@@ -52,16 +53,6 @@ struct control_reply {
     char path[PATH_MAX]; /* of the trace; on standby, the one that `record` was given, if any */
     char error[1024];
 };
-
-struct process_status {
-    char state;
-    pid_t parent;
-    uint64_t start_time;
-};
-
-/* Opens /proc/PID/NAME for reading. */
-FILE *process_open_file(pid_t pid, const char *name);
-bool process_read_status(pid_t pid, struct process_status *status);
 
 /* Finds a mapped file whose path holds `part`, and gives the rest of that line from there. */
 bool process_find_mapping(pid_t pid, const char *part, struct job_name *found);

@@ -56,8 +56,7 @@ static bool is_for_collector(const char *variable)
     return false;
 }
 
-/* Through a child that sends no SIGCHLD and leaves at once, so that the job's wait() sees neither.
- */
+/* Through a child that sends no SIGCHLD and leaves at once, so the job's wait() sees neither. */
 static bool start_collector(pid_t first_process, const char *program, char *const *environment)
 {
     struct launch *launch = aligned_alloc(_Alignof(struct launch), sizeof *launch);

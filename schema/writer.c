@@ -75,26 +75,40 @@ int64_t writer_run(struct writer *writer, const char *sql, const char *types, ..
     return result;
 }
 
+bool writer_connect(const char *path, sqlite3 **database)
+{
+    /*
+     * A write-ahead log would not travel with a copied file. With a rollback journal and no
+     * spilling, the file alone is whole at all times except during a commit.
+     */
+    char *setup = must_format("PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN;"
+                              "PRAGMA application_id = %d; PRAGMA user_version = %d",
+                              TRACE_APPLICATION_ID, TRACE_FORMAT);
+    bool ok =
+        storage_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, database) == SQLITE_OK &&
+        sqlite3_busy_timeout(*database, BUSY_TIMEOUT_MS) == SQLITE_OK &&
+        sqlite3_exec(*database, setup, NULL, NULL, NULL) == SQLITE_OK;
+    free(setup);
+    return ok;
+}
+
+void writer_disconnect(struct writer *writer)
+{
+    MAP_EACH(entry, &writer->statements)
+        sqlite3_finalize(entry->value);
+    map_free(&writer->statements, NULL);
+    sqlite3_close(writer->database);
+}
+
 struct writer *writer_create(const char *path, struct error *error)
 {
     struct writer *writer = must_alloc(1, sizeof *writer);
     writer->described = must_alloc(api_function_count, sizeof *writer->described);
     writer->compressor = ZSTD_createCCtx();
     writer->packer = packer_create();
-    /*
-     * A write-ahead log would not travel with a copied file. With a rollback journal and no
-     * spilling, the file alone is whole at all times except during a commit.
-     */
-    char *setup = must_format("PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN;"
-                              "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
-                              TRACE_APPLICATION_ID, TRACE_FORMAT, trace_sql);
-    if (!writer->compressor ||
-        storage_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &writer->database) !=
-            SQLITE_OK ||
-        sqlite3_exec(writer->database, setup, NULL, NULL, NULL) != SQLITE_OK)
+    if (!writer->compressor || !writer_connect(path, &writer->database) ||
+        sqlite3_exec(writer->database, trace_sql, NULL, NULL, NULL) != SQLITE_OK)
         note_failure(writer);
-    free(setup);
-    sqlite3_busy_timeout(writer->database, BUSY_TIMEOUT_MS);
 
     writer_set_number(writer, "oldest_reader", TRACE_OLDEST_READER);
     for (unsigned i = 0; i < api_constant_count; i++) {
@@ -137,10 +151,7 @@ void writer_count_calls(struct writer *writer, uint64_t *calls, uint64_t *droppe
 
 void writer_close(struct writer *writer)
 {
-    MAP_EACH(entry, &writer->statements)
-        sqlite3_finalize(entry->value);
-    map_free(&writer->statements, NULL);
-    sqlite3_close(writer->database);
+    writer_disconnect(writer);
     ZSTD_freeCCtx(writer->compressor);
     packer_free(writer->packer);
     free(writer->packed);

@@ -1,15 +1,6 @@
 /* Carries a trace over to another file, row by row, with what has not been committed. */
-#include <stdlib.h>
-
-#include "base/alloc.h"
 #include "base/text.h"
-#include "schema/format.h"
-#include "schema/storage.h"
 #include "schema/writer_state.h"
-
-enum {
-    BUSY_TIMEOUT_MS = 1000
-};
 
 static bool execute(sqlite3 *database, const char *sql)
 {
@@ -44,13 +35,8 @@ static bool copy_rows(sqlite3 *from, sqlite3 *to, const char *table)
 
 static bool copy_all(sqlite3 *from, sqlite3 *to)
 {
-    char *setup = must_format("PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN;"
-                              "PRAGMA application_id = %d; PRAGMA user_version = %d",
-                              TRACE_APPLICATION_ID, TRACE_FORMAT);
     sqlite3_stmt *parts = NULL;
-    sqlite3_busy_timeout(to, BUSY_TIMEOUT_MS);
-    bool ok = execute(to, setup) &&
-              sqlite3_prepare_v2(from,
+    bool ok = sqlite3_prepare_v2(from,
                                  "SELECT sql, name, type = 'table' FROM sqlite_master"
                                  " WHERE sql NOT NULL ORDER BY rowid",
                                  -1, &parts, NULL) == SQLITE_OK;
@@ -59,7 +45,6 @@ static bool copy_all(sqlite3 *from, sqlite3 *to)
              (!sqlite3_column_int(parts, 2) ||
               copy_rows(from, to, (const char *)sqlite3_column_text(parts, 1)));
     ok &= sqlite3_finalize(parts) == SQLITE_OK;
-    free(setup);
     return ok && execute(to, "COMMIT; BEGIN");
 }
 
@@ -70,16 +55,12 @@ bool writer_move(struct writer *writer, const char *path, struct error *error)
         *error = writer->error;
         return false;
     }
-    if (storage_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &database) != SQLITE_OK ||
-        !copy_all(writer->database, database)) {
+    if (!writer_connect(path, &database) || !copy_all(writer->database, database)) {
         fail(error, "%s", sqlite3_errmsg(sqlite3_errcode(database) ? database : writer->database));
         sqlite3_close(database);
         return false;
     }
-    MAP_EACH(entry, &writer->statements)
-        sqlite3_finalize(entry->value);
-    map_free(&writer->statements, NULL);
-    sqlite3_close(writer->database);
+    writer_disconnect(writer);
     writer->database = database;
     writer->pending_bytes = 0;
     writer_apply_cap(writer);

@@ -25,6 +25,10 @@ struct writer {
     bool counts_shares, is_hurried;
 };
 
+/* Opens an empty trace, in a transaction. The caller closes it, even after a failure. */
+bool writer_connect(const char *path, sqlite3 **database);
+void writer_disconnect(struct writer *writer);
+
 /* NULL after a failure. */
 sqlite3_stmt *writer_prepared(struct writer *writer, const char *sql);
 

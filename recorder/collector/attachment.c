@@ -97,8 +97,7 @@ void attachment_end(struct collection *collection)
                           (int64_t)(monotonic_ns() - header->start_ns));
     bool ok = collection_complete(collection, window_sum_up(collection->window));
     window_drop_calls(collection->window);
-    /* Should this fail, the writer has failed too, so the finished trace is not written to again.
-     */
+    /* If this fails so does the writer, and the finished trace is not written to again. */
     writer_start_afresh(collection->writer);
     attachment_report(collection, ok, !goes_on);
     control->path[0] = '\0';

@@ -189,12 +189,6 @@ static void *keep_watch(void *unused)
     return unused;
 }
 
-static void ring(void)
-{
-    watch.doorbell++;
-    futex_wake(&watch.doorbell);
-}
-
 void cards_prepare(const char *library, uint64_t start_ns)
 {
     watch.library = library;
@@ -212,13 +206,13 @@ void cards_watch(const char *uuid)
     memcpy(watch.cards[watch.count].uuid, uuid, UUID_DIGITS);
     if (!watch.count++)
         watch.has_thread = pthread_create(&watch.thread, NULL, keep_watch, NULL) == 0;
-    ring();
+    futex_signal(&watch.doorbell);
 }
 
 void cards_count_users(void)
 {
     watch.wants_users = true;
-    ring();
+    futex_signal(&watch.doorbell);
 }
 
 void cards_flush(struct writer *writer)
@@ -241,7 +235,7 @@ void cards_finish(void)
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += LAST_LOOK_SECONDS;
     watch.is_ending = true;
-    ring();
+    futex_signal(&watch.doorbell);
     if (watch.has_thread)
         pthread_timedjoin_np(watch.thread, NULL, &deadline);
 }

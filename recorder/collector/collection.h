@@ -48,8 +48,12 @@ struct collection {
     struct control control;
 };
 
-/* collector.c */
-bool process_is_running(pid_t pid);
+/* collection.c */
+
+/* Makes this process the collector. The shared files must be there. */
+_Noreturn void collection_run(struct collection *collection);
+
+/* The text by which a process of the job opens one of those. */
 void collection_name_file(const struct collection *collection, pid_t collector, int file,
                           char reference[REFERENCE_BYTES]);
 

@@ -11,7 +11,9 @@ struct error_output {
     char *exception, *assertion; /* kept after they have left the tail */
 };
 
-/* Process 0 stands for all that had made no CUDA call. A chatty job's tail is not stored each time.
+/*
+ * Process 0 stands for all that had made no CUDA call. A chatty job's tail is not stored each time.
+ * The last call frees what `output` holds.
  */
 void error_output_follow(struct error_output *output, const struct stderr_tail *tail,
                          struct writer *writer, int64_t process, bool is_last);

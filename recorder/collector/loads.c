@@ -1,5 +1,6 @@
 #include "recorder/collector/inventory.h"
 #include "recorder/load_log.h"
+#include "recorder/rendezvous.h"
 
 const char *loader_variable(const struct loader *loader, const char *name)
 {
@@ -36,7 +37,7 @@ static void take_variable(struct loader *loader, char *text, struct writer *writ
         return;
     ARRAY_PUSH(&loader->variables, must_format("%s", text));
     *value++ = '\0';
-    char *probe = strstr(value, "libculprit-probe.so");
+    char *probe = strstr(value, PROBE_FILE_NAME);
     if (probe && !strchr(probe, ':') && strcmp(text, "LD_PRELOAD") == 0) {
         char *separator = strrchr(value, ':');
         if (!separator)

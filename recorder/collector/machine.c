@@ -1,5 +1,4 @@
-/* The driver's kernel module, and the folder in which the driver keeps what it compiles from PTX.
- */
+/* The driver's kernel module, and the folder where it keeps what it compiles from PTX. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,6 +4,7 @@
  */
 #include "recorder/collector/dynamic.h"
 #include "recorder/collector/inventory.h"
+#include "recorder/rendezvous.h"
 
 enum {
     MAX_LISTED = 32 /* for one process */
@@ -106,7 +107,7 @@ void find_unresolved(const struct loads *loads, const struct loader *loader, str
     for (int is_cuda = 1; is_cuda >= 0; is_cuda--) {
         ARRAY_EACH(file, &loader->files) {
             if (is_cuda_library((*file)->row.path) == is_cuda &&
-                !is_named((*file)->row.path, "libculprit-probe"))
+                !is_named((*file)->row.path, PROBE_FILE_NAME))
                 offer(&needs, *file, true);
         }
     }

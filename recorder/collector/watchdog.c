@@ -1,5 +1,5 @@
 #include "recorder/collector/source.h"
-#include "recorder/rendezvous.h"
+#include "recorder/processes.h"
 
 enum {
     MAX_NAME_BYTES = 256

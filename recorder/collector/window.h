@@ -11,8 +11,7 @@
 
 struct window;
 
-/* A budget of 0 is the default. `share` is the part of a process's time that checkpoints may take.
- */
+/* A budget of 0 is the default. Checkpoints may take `share` of a process's time. */
 struct window *window_open(struct writer *writer, struct session_header *header, uint64_t budget,
                            double share);
 
@@ -39,8 +38,7 @@ bool window_add_records(struct window *window, int64_t process, const uint8_t *r
                         bool is_behind);
 void window_end_process(struct window *window, int64_t process);
 
-/* Whether a chunk of that size may push something out. Records that came before it should be added
- * now. */
+/* Whether a chunk of that size may push something out, so earlier records must come first. */
 bool window_is_tight(struct window *window, size_t size);
 
 /* Saved memory on its way in. A zeroed one is ready. */

@@ -83,8 +83,7 @@ void window_commit(struct window *window);
 /* Drops things until that many more bytes fit, or nothing is left to drop. */
 void window_make_room(struct window *window, uint64_t bytes);
 
-/* Drops the calls up to the oldest unloading of a module, and so its code. False if there is none.
- */
+/* Drops the calls up to the oldest unloading of a module, and its code. False if there is none. */
 bool window_drop_old_code(struct window *window);
 
 /* What the budget leaves for calls and memory, and of that, what the seals leave. */
