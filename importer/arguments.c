@@ -111,8 +111,7 @@ void arguments_match(struct arguments *arguments, const struct api_function *row
     struct leftovers left;
     left.count = 0;
     *arguments = (struct arguments){.row = row};
-    FIELD_EACH(field, block)
-    {
+    FIELD_EACH(field, block) {
         if (left.count < MAX_MATCHED)
             left.fields[left.count++] = field;
     }
