@@ -16,7 +16,7 @@ static CUresult make_child(CUgraph handle, struct content *content)
     return CUDA_SUCCESS;
 }
 
-CUresult content_make(CUgraphNodeParams *parameters, struct content *content)
+static CUresult content_make(CUgraphNodeParams *parameters, struct content *content)
 {
     if (!parameters)
         return CUDA_ERROR_INVALID_VALUE;

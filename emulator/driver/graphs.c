@@ -22,7 +22,7 @@ CUresult node_find(CUgraphNode handle, struct node **node)
     return *node ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-bool nodes_have(const node_list *nodes, const struct node *node)
+static bool nodes_have(const node_list *nodes, const struct node *node)
 {
     ARRAY_EACH(each, nodes) {
         if (*each == node)

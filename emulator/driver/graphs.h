@@ -42,14 +42,12 @@ CUresult node_find(CUgraphNode handle, struct node **node);
 CUresult nodes_collect(const struct graph *graph, const CUgraphNode *handles, size_t count,
                        node_list *nodes);
 void nodes_add(node_list *nodes, struct node *node);
-bool nodes_have(const node_list *nodes, const struct node *node);
 
 /* Takes over the content. */
 struct node *graph_add(struct graph *graph, struct content content, const node_list *after);
 
 /* graph_nodes.c */
 
-CUresult content_make(CUgraphNodeParams *parameters, struct content *content);
 struct content content_copy(const struct content *content, bool is_executable);
 void content_free(struct content *content);
 

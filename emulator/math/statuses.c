@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "emulator/math/calls.h"
+#include "replayer/cpu/reference/names.h"
 #include "replayer/cpu/reference/vendor.h"
 
 struct statuses {
@@ -56,12 +57,9 @@ int status_of_outcome(const struct math_call *call, enum outcome outcome)
 
 uint64_t status_name(const struct math_call *call)
 {
-    for (const struct api_constant *each = api_constants; each < api_constants + api_constant_count;
-         each++) {
-        if (each->value == (int)call->frame->slots[0] &&
-            strcmp(each->type, statuses_of(call)->type) == 0)
-            return (uintptr_t)each->name;
-    }
+    const char *name = enum_value_find(statuses_of(call)->type, (int)call->frame->slots[0]);
+    if (name)
+        return (uintptr_t)name;
     return (uintptr_t)(call->function->library == API_CUDNN ? "CUDNN_UNKNOWN_STATUS" : "UNKNOWN");
 }
 

@@ -18,6 +18,3 @@ int runtime_call_lacking(const char *name, CUpti_CallbackId callback_id);
 
 /* Keeps the thread's context if it has a live one; else makes a primary context current. */
 cudaError_t runtime_ensure_context(void);
-
-/* The device of the thread's context, or 0. */
-int runtime_device(void);

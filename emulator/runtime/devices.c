@@ -12,7 +12,8 @@ static cudaError_t primary_context(int device, CUcontext *context)
     return cudaSuccess;
 }
 
-int runtime_device(void)
+/* The device of the thread's context, or 0. */
+static int runtime_device(void)
 {
     struct context_view view;
     return emulator_current_context(&view) ? view.device : 0;

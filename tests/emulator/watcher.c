@@ -1,5 +1,4 @@
-/* Injected, it prints CUPTI's callbacks, indented by nesting. Preloaded, it prints what it wraps.
- */
+/* Injected, it prints CUPTI's callbacks as they nest. Preloaded, it prints what it wraps. */
 #include <cupti.h>
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -44,6 +44,11 @@ def configure(kind, prefix, descriptor, **attributes):
     return descriptor
 
 
+def workspace_size(result):
+    """A cublasLtMatmulHeuristicResult_t has it after the algorithm's 64 bytes."""
+    return int.from_bytes(bytes(result)[64:72], "little")
+
+
 def layout(type_name, rows, columns, ld, **attributes):
     made = cublas_lt.MatrixLayoutCreate(type_name, rows, columns, ld)
     return configure("MatrixLayout", "CUBLASLT_MATRIX_LAYOUT_", made, **attributes)
@@ -83,10 +88,10 @@ class Session:
         limit = self.rng.choice([0, WORKSPACE_BYTES])
         configure("MatmulPreference", "CUBLASLT_MATMUL_PREF_", wishes, MAX_WORKSPACE_BYTES=limit)
         results, _ = cublas_lt.MatmulAlgoGetHeuristic(self.handle, how, *layouts, wishes, 3)
-        needed = int.from_bytes(bytes(results[0])[64:72], "little")
+        needed = workspace_size(results[0])
         checked = cublas_lt.MatmulAlgoCheck(self.handle, how, *layouts, results[0])
         assert needed <= limit
-        assert bytes(checked)[64:72] == bytes(results[0])[64:72]
+        assert workspace_size(checked) == needed
         return results[0], needed
 
     def multiply(self, compute, scalars, alpha, beta, matrices, layouts=None, **attributes):

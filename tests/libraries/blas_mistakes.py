@@ -7,7 +7,7 @@ import os
 import torch
 
 from binding import Failed, cublas, cublas_lt, cuda
-from blas_lt import configure, layout
+from blas_lt import configure, layout, workspace_size
 from matrices import scalar
 from tensors import Device
 
@@ -35,7 +35,7 @@ def lt_matmul(a=(4, 4, 4), shortfall=0, **attributes):
         (algo,), _ = cublas_lt.MatmulAlgoGetHeuristic(
             handle, how, first, rest, rest, rest, wishes, 1
         )
-        needed = int.from_bytes(bytes(algo)[64:72], "little")
+        needed = workspace_size(algo)
     cublas_lt.Matmul(
         *(handle, how, 1.0, buffers[0], first, buffers[1], rest, 0.0, None, rest, buffers[2], rest),
         *(algo, buffers[3], needed - shortfall, None),

@@ -5,7 +5,7 @@ import contextlib
 import torch
 
 from binding import Failed, cublas_lt, cudnn
-from blas_lt import configure, layout
+from blas_lt import configure, layout, workspace_size
 from convolution_case import ORDER, PLAIN, Case, upload
 from tensors import Device, scalar, space
 
@@ -18,7 +18,7 @@ def multiply(algorithm):
     limit = 1024 if algorithm else 0
     configure("MatmulPreference", "CUBLASLT_MATMUL_PREF_", wishes, MAX_WORKSPACE_BYTES=limit)
     (result,), _ = cublas_lt.MatmulAlgoGetHeuristic(handle, how, *[square] * 4, wishes, 1)
-    needed = int.from_bytes(bytes(result)[64:72], "little")
+    needed = workspace_size(result)
     a, b, c = (Device(torch.randn(4, 4)) for _ in range(3))
     cublas_lt.Matmul(
         *(handle, how, scalar(1, a.dtype), a, square, b, square, scalar(0, a.dtype), c, square),

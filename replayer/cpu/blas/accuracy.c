@@ -9,8 +9,6 @@ enum {
     BF16X9_PRODUCTS = 9,
 };
 
-#define FP8_SUM_EPSILON 0x1p-13
-
 /* Also takes a data type, as cuBLAS 10 did. */
 static enum element accumulator_of(cublasComputeType_t compute)
 {
@@ -111,7 +109,7 @@ enum outcome product_types_check(const struct product_types *types, bool is_lt)
                     "scalars in %s and a computeType of %s",
                     data_type_name(types->a), data_type_name(types->b), data_type_name(types->c),
                     data_type_name(types->d), data_type_name(types->scale),
-                    constant_name("cublasComputeType_t", types->compute));
+                    enum_value_name("cublasComputeType_t", types->compute));
     if (!accumulator_of(types->compute) ||
         number_type_of(types->a).is_complex != number_type_of(types->b).is_complex)
         return LACKING("there is no reference for this combination of types");

@@ -9,6 +9,7 @@ enum {
     COMPUTE_64F_EMULATED = 79,
     MATH_FP32_EMULATED = 4,
     MATH_FP64_EMULATED = 8,
+    ALL_SPECIAL_VALUES = 0xffff,
 };
 
 struct product_types {

@@ -3,7 +3,6 @@
 #include "replayer/cpu/reference/sizes.h"
 
 enum {
-    ALL_SPECIAL_VALUES = 0xffff,
     ALL_MATH_BITS = 31,
 };
 
@@ -18,7 +17,7 @@ static void describe(const void *object, struct text *text)
     int flags = handle->math_mode & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
     if (!handle->math_mode && !handle->pointer_mode)
         return;
-    text_add(text, "%s", constant_name("cublasMath_t", handle->math_mode ^ flags));
+    text_add(text, "%s", enum_value_name("cublasMath_t", handle->math_mode ^ flags));
     text_add(text, "%s", flags ? ", no reduced-precision reduction" : "");
     text_add(text, "%s", handle->pointer_mode ? ", scalars on the device" : "");
 }
@@ -29,8 +28,8 @@ const struct object_class cublas_class = {sizeof(struct cublasContext), .start =
 #define DEFINE_SETTING(name, version, type, argument, field, is_valid)                             \
     enum outcome reference_cublasSet##name##version(cublasHandle_t handle, type argument)          \
     {                                                                                              \
-        REQUIRE((is_valid) || reference_recorded() == RECORDED_SUCCESS,                            \
-                "%s is %d, which is not one of its values", #argument, (int)(argument));           \
+        REQUIRE_IN_SOME_VERSIONS(is_valid, "%s is %d, which is not one of its values", #argument,  \
+                                 (int)(argument));                                                 \
         handle->field = (int)(argument);                                                           \
         return OUTCOME_DONE;                                                                       \
     }                                                                                              \
@@ -75,9 +74,9 @@ enum outcome reference_cublasGetFixedPointEmulationMantissaBitCountPointer(cubla
 enum outcome reference_cublasSetWorkspace_v2(cublasHandle_t handle, void *workspace,
                                              size_t workspaceSizeInBytes)
 {
-    REQUIRE((uintptr_t)workspace % WORKSPACE_ALIGNMENT == 0 ||
-                reference_recorded() == RECORDED_SUCCESS,
-            "workspace is %p, and must be a multiple of %d", workspace, WORKSPACE_ALIGNMENT);
+    REQUIRE_IN_SOME_VERSIONS((uintptr_t)workspace % WORKSPACE_ALIGNMENT == 0,
+                             "workspace is %p, and must be a multiple of %d", workspace,
+                             WORKSPACE_ALIGNMENT);
     handle->workspace = workspace;
     handle->workspace_bytes = workspaceSizeInBytes;
     return OUTCOME_DONE;

@@ -22,11 +22,6 @@ static const struct tile {
     [TILING_BLOCK_SCALES] = {{128, {{4, 4}, {32, 16}}}, {4, {{4, 1}}}},
 };
 
-static int64_t clamped(uint64_t number)
-{
-    return number > INT64_MAX ? INT64_MAX : (int64_t)number;
-}
-
 struct matrix matrix_of(const char *name, const void *address, cudaDataType type, int64_t rows,
                         int64_t columns, int64_t ld, unsigned use)
 {
@@ -38,7 +33,7 @@ struct matrix vector_of(const char *name, const void *address, cudaDataType type
                         int64_t increment, unsigned use)
 {
     struct matrix vector = matrix_of(name, address, type, length, 1, 1, use);
-    vector.row_step = clamped(magnitude_of(increment));
+    vector.row_step = saturating_signed(magnitude_of(increment));
     vector.is_reversed = increment < 0;
     return vector;
 }
@@ -82,7 +77,8 @@ static uint64_t parts_per_step(const struct matrix *matrix)
 static void add_axis(struct layout *layout, int64_t length, int64_t step, uint64_t parts)
 {
     layout->dims[layout->rank] = length;
-    layout->strides[layout->rank++] = clamped(saturating_product(magnitude_of(step), parts));
+    layout->strides[layout->rank++] =
+        saturating_signed(saturating_product(magnitude_of(step), parts));
 }
 
 static void add_side(struct layout *layout, const struct side *side, int64_t length, int64_t step,

@@ -17,15 +17,6 @@ struct number_type number_type_of(cudaDataType type)
     return (unsigned)type < COUNT_OF(types) ? types[type] : (struct number_type){0};
 }
 
-const char *constant_name(const char *type, int value)
-{
-    for (unsigned i = 0; i < api_constant_count; i++) {
-        if (api_constants[i].value == value && strcmp(api_constants[i].type, type) == 0)
-            return api_constants[i].name;
-    }
-    return "an unknown value";
-}
-
 struct number number_plus(struct number a, struct number b, double epsilon)
 {
     return (struct number){plus(a.real, b.real, epsilon), plus(a.imaginary, b.imaginary, epsilon),

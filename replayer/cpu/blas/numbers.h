@@ -3,6 +3,7 @@
 
 #include "replayer/cpu/math/estimate.h"
 #include "replayer/cpu/reference/handlers.h"
+#include "replayer/cpu/reference/names.h"
 
 struct number_type {
     enum element part;
@@ -22,18 +23,9 @@ static inline bool is_fp8(struct number_type type)
     return type.part == ELEMENT_E4M3 || type.part == ELEMENT_E5M2;
 }
 
-/* NVIDIA's name for a value of the enum `type`, or else "an unknown value". */
-const char *constant_name(const char *type, int value);
-
 static inline const char *data_type_name(int type)
 {
-    return constant_name("cudaDataType", type);
-}
-
-/* How many parts of that length it takes to cover `length`. */
-static inline int64_t parts_in(int64_t length, int64_t part)
-{
-    return length > 0 ? (length - 1) / part + 1 : 0;
+    return enum_value_name("cudaDataType", type);
 }
 
 struct number {

@@ -119,10 +119,10 @@ static enum outcome describe_term(const struct term *term, const struct matrix *
     matrix->columns = turns ? sum->rows : sum->columns;
     matrix->column_step = term->ld;
     CHECK(matrix_apply(matrix, term->trans_name, term->trans));
-    REQUIRE(term->address != sum->address || (!turns && term->ld == sum->column_step) ||
-                reference_recorded() == RECORDED_SUCCESS,
-            "%s is C itself, so %s must be CUBLAS_OP_N and %s must be ldc", term->name,
-            term->trans_name, term->ld_name);
+    REQUIRE_IN_SOME_VERSIONS(term->address != sum->address ||
+                                 (!turns && term->ld == sum->column_step),
+                             "%s is C itself, so %s must be CUBLAS_OP_N and %s must be ldc",
+                             term->name, term->trans_name, term->ld_name);
     return check_leading(matrix, term->ld_name, turns ? "n" : "m");
 }
 

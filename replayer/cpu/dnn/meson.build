@@ -1,4 +1,4 @@
-dnn_sources = files('tensors.c')
+dnn_sources = files('arguments.c', 'tensors.c')
 
 subdir('backend')
 subdir('convolution')

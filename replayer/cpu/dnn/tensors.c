@@ -205,12 +205,6 @@ enum outcome reference_cudnnSetTensor4dDescriptorEx(cudnnTensorDescriptor_t tens
                                                 (int[]){n_stride, c_stride, h_stride, w_stride});
 }
 
-static void give_four(int *const outputs[4], const int values[4])
-{
-    for (int at = 0; at < 4; at++)
-        *outputs[at] = values[at];
-}
-
 enum outcome reference_cudnnGetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, int room,
                                                   cudnnDataType_t *type, int *rank, int *dims,
                                                   int *strides)
@@ -234,8 +228,8 @@ enum outcome reference_cudnnGetTensor4dDescriptor(cudnnTensorDescriptor_t tensor
     int dims[4] = {0};
     int strides[4] = {0};
     CHECK(reference_cudnnGetTensorNdDescriptor(tensor, 4, type, &rank, dims, strides));
-    give_four((int *[]){n, c, h, w}, dims);
-    give_four((int *[]){n_stride, c_stride, h_stride, w_stride}, strides);
+    give_each((int *[]){n, c, h, w}, dims, 4);
+    give_each((int *[]){n_stride, c_stride, h_stride, w_stride}, strides, 4);
     return OUTCOME_DONE;
 }
 
@@ -258,7 +252,7 @@ enum outcome reference_cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filter
     uint64_t stride = 1;
     for (int place = rank - 1; place >= 0; place--) {
         int axis = axis_at(&wanted, place);
-        wanted.strides[axis] = stride > INT64_MAX ? INT64_MAX : (int64_t)stride;
+        wanted.strides[axis] = saturating_signed(stride);
         stride = saturating_product(stride, (uint64_t)shape_stored_dim(&wanted, axis));
     }
     filter->shape = wanted;
@@ -292,7 +286,7 @@ enum outcome reference_cudnnGetFilter4dDescriptor(cudnnFilterDescriptor_t filter
     int rank;
     int dims[4] = {0};
     CHECK(reference_cudnnGetFilterNdDescriptor(filter, 4, type, format, &rank, dims));
-    give_four((int *[]){k, c, h, w}, dims);
+    give_each((int *[]){k, c, h, w}, dims, 4);
     return OUTCOME_DONE;
 }
 

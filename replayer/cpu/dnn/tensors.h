@@ -39,6 +39,13 @@ enum outcome shape_layout(const struct tensor_shape *shape, const char *name,
     struct layout layout_name;                                                                     \
     CHECK(shape_layout(&(descriptor)->shape, #descriptor, &(layout_name)))
 
+/* Writes each value through its own pointer. */
+static inline void give_each(int *const outputs[], const int *values, int count)
+{
+    for (int at = 0; at < count; at++)
+        *outputs[at] = values[at];
+}
+
 /* Reads an alpha or a beta. The layout is that of the descriptor that its row names. */
 static inline double scalar_for(const struct layout *layout, const void *scalar)
 {

@@ -55,20 +55,15 @@ static double multiplications(const struct gemm *gemm)
     return (double)gemm->m * (double)gemm->n * (double)gemm->k;
 }
 
-static int64_t blocks_in(int64_t length, int64_t size)
-{
-    return (length + size - 1) / size;
-}
-
 static void run_blocks(const void *context, struct tasks *tasks)
 {
     const struct gemm *whole = context;
     for (int64_t task; tasks_take(tasks, &task);) {
-        int64_t row = task / blocks_in(whole->n, BLOCK_COLUMNS) * BLOCK_ROWS;
-        int64_t column = task % blocks_in(whole->n, BLOCK_COLUMNS) * BLOCK_COLUMNS;
+        int64_t row = task / parts_in(whole->n, BLOCK_COLUMNS) * BLOCK_ROWS;
+        int64_t column = task % parts_in(whole->n, BLOCK_COLUMNS) * BLOCK_COLUMNS;
         struct gemm block = *whole;
-        block.m = whole->m - row < BLOCK_ROWS ? whole->m - row : BLOCK_ROWS;
-        block.n = whole->n - column < BLOCK_COLUMNS ? whole->n - column : BLOCK_COLUMNS;
+        block.m = lesser_of(whole->m - row, BLOCK_ROWS);
+        block.n = lesser_of(whole->n - column, BLOCK_COLUMNS);
         block.a += whole->a_transposed ? row : row * whole->a_stride;
         block.b += whole->b_transposed ? column * whole->b_stride : column;
         block.c += row * whole->c_stride + column;
@@ -79,7 +74,6 @@ static void run_blocks(const void *context, struct tasks *tasks)
 
 void gemm_run(const struct gemm *gemm)
 {
-    parallel_run(run_blocks, gemm,
-                 blocks_in(gemm->m, BLOCK_ROWS) * blocks_in(gemm->n, BLOCK_COLUMNS),
+    parallel_run(run_blocks, gemm, parts_in(gemm->m, BLOCK_ROWS) * parts_in(gemm->n, BLOCK_COLUMNS),
                  multiplications(gemm));
 }

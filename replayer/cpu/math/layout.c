@@ -47,15 +47,20 @@ struct layout layout_packed(enum element type, int rank, const int64_t *dims)
     uint64_t stride = 1;
     for (int axis = rank - 1; axis >= 0; axis--) {
         layout.dims[axis] = dims[axis];
-        layout.strides[axis] = stride > INT64_MAX ? INT64_MAX : (int64_t)stride;
+        layout.strides[axis] = saturating_signed(stride);
         stride = saturating_product(stride, (uint64_t)dims[axis]);
     }
     return layout;
 }
 
+struct layout layout_of_elements(enum element type, uint64_t count)
+{
+    return layout_packed(type, 1, (int64_t[]){saturating_signed(count)});
+}
+
 struct layout layout_of_bytes(uint64_t size)
 {
-    return layout_packed(ELEMENT_U8, 1, (int64_t[]){size > INT64_MAX ? INT64_MAX : (int64_t)size});
+    return layout_of_elements(ELEMENT_U8, size);
 }
 
 uint64_t layout_count(const struct layout *layout)
@@ -112,6 +117,12 @@ bool layouts_are_equal(const struct layout *left, const struct layout *right)
     return element_bytes(left->type) == element_bytes(right->type) && first.rank == second.rank &&
            memcmp(first.dims, second.dims, sizeof first.dims) == 0 &&
            memcmp(first.strides, second.strides, sizeof first.strides) == 0;
+}
+
+bool layout_is_row_major(const struct layout *layout)
+{
+    struct layout packed = layout_packed(layout->type, layout->rank, layout->dims);
+    return layouts_are_equal(layout, &packed);
 }
 
 bool layout_broadcasts_to(const struct layout *part, const struct layout *whole)

@@ -3,6 +3,7 @@
 
 #include "base/saturating.h"
 #include "base/text.h"
+#include "replayer/cpu/math/counts.h"
 #include "replayer/cpu/math/elements.h"
 
 enum {
@@ -24,6 +25,7 @@ struct layout {
 
 /* The last axis is the innermost. */
 struct layout layout_packed(enum element type, int rank, const int64_t *dims);
+struct layout layout_of_elements(enum element type, uint64_t count);
 struct layout layout_of_bytes(uint64_t size);
 
 uint64_t layout_count(const struct layout *layout);
@@ -38,6 +40,9 @@ bool layouts_have_same_dims(const struct layout *left, const struct layout *righ
 
 /* Whether both put the same elements in the same places. */
 bool layouts_are_equal(const struct layout *left, const struct layout *right);
+
+/* Whether it is as layout_packed() would make it. */
+bool layout_is_row_major(const struct layout *layout);
 
 /* Whether the ranks agree, and each dimension of `part` is 1 or that of `whole`. */
 bool layout_broadcasts_to(const struct layout *part, const struct layout *whole);

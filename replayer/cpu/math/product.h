@@ -11,6 +11,9 @@ struct precision {
 
 #define TF32_EPSILON 0x1p-10
 
+/* Tensor cores keep only some 14 bits of a sum of fp8 products. */
+#define FP8_SUM_EPSILON 0x1p-13
+
 /*
  * The worst case in any order of summation. `magnitude` is the sum of the terms' absolute values.
  * Tensor cores truncate, so their errors add up and do not average out.

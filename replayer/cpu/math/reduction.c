@@ -1,6 +1,7 @@
 #include "replayer/cpu/math/reduction.h"
 
-unsigned axes_of_one(const struct layout *part)
+/* A bit for each axis on which `part` has one element. */
+static unsigned axes_of_one(const struct layout *part)
 {
     unsigned axes = 0;
     for (int axis = 0; axis < part->rank; axis++)

@@ -4,10 +4,7 @@
 #include "replayer/cpu/math/estimate.h"
 #include "replayer/cpu/reference/vendor.h"
 
-/* A bit for each axis on which `part` has one element. */
-unsigned axes_of_one(const struct layout *part);
-
-/* Moves those axes to the end, so that the elements that are reduced together load as one row. */
+/* `axes` has a bit for each that is reduced. Moves them to the end, so they load as one row. */
 struct view view_as_rows(const struct view *view, unsigned axes);
 size_t row_length(const struct layout *layout, unsigned axes);
 

@@ -52,19 +52,14 @@ struct scratch {
 static struct cut cut_evenly(int64_t length, int64_t most)
 {
     most = most < 1 ? 1 : most;
-    int64_t count = (length + most - 1) / most;
-    return (struct cut){length, (length + count - 1) / count, count};
+    int64_t count = parts_in(length, most);
+    return (struct cut){length, parts_in(length, count), count};
 }
 
 static struct span piece_of(struct cut cut, int64_t index)
 {
     int64_t first = index * cut.size;
-    return (struct span){first, cut.length - first < cut.size ? cut.length - first : cut.size, 1};
-}
-
-static int64_t at_most(int64_t number, int64_t limit)
-{
-    return number < limit ? number : limit;
+    return (struct span){first, lesser_of(cut.length - first, cut.size), 1};
 }
 
 static struct plan make_plan(const struct correlation *correlation)
@@ -82,9 +77,9 @@ static struct plan make_plan(const struct correlation *correlation)
                                MOST_TERMS / taps);
     int64_t terms = plan.channels.size * taps;
     plan.filters = cut_evenly(dims[AXIS_CHANNEL] / convolution->groups,
-                              at_most(MOST_FILTERS, SLAB_ELEMENTS / terms));
+                              lesser_of(MOST_FILTERS, SLAB_ELEMENTS / terms));
     int64_t widest = terms > plan.filters.size ? terms : plan.filters.size;
-    int64_t room = at_most(MOST_POSITIONS, SLAB_ELEMENTS / widest);
+    int64_t room = lesser_of(MOST_POSITIONS, SLAB_ELEMENTS / widest);
     int64_t positions = 1;
     for (int axis = AXIS_WIDTH; axis >= 0; axis--) {
         int64_t length = axis >= AXIS_DEPTH ? correlation->places.axes[axis].count : dims[axis];

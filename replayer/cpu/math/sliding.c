@@ -8,11 +8,6 @@ enum {
     COST_OF_A_VISIT = 64,
 };
 
-static int64_t least(int64_t left, int64_t right)
-{
-    return left < right ? left : right;
-}
-
 struct sliding sliding_new(void)
 {
     struct sliding window;
@@ -32,8 +27,8 @@ static uint64_t sliding_room(const struct sliding *window, const struct layout *
 {
     uint64_t room = 1;
     for (int axis = 0; axis < input->rank; axis++)
-        room =
-            saturating_product(room, (uint64_t)least(window->axes[axis].size, input->dims[axis]));
+        room = saturating_product(room,
+                                  (uint64_t)lesser_of(window->axes[axis].size, input->dims[axis]));
     return room;
 }
 
@@ -75,9 +70,9 @@ void cover_move(struct cover *cover, size_t output_position)
         size_t outputs = (size_t)cover->output->dims[axis];
         int64_t start = (int64_t)(output_position % outputs) * along.stride - along.before;
         int64_t first = start > 0 ? start : 0;
-        int64_t end = least(start + along.size, length);
+        int64_t end = lesser_of(start + along.size, length);
         extend(cover, (size_t)first, end > first ? (size_t)(end - first) : 0, stride);
-        cover->padded_count *= (double)least(along.size, length + along.after - start);
+        cover->padded_count *= (double)lesser_of(along.size, length + along.after - start);
         cover->full_count *= (double)along.size;
         output_position /= outputs;
         stride *= (size_t)length;

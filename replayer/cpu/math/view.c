@@ -132,3 +132,12 @@ struct view view_permute(const struct view *view, const int *order)
     }
     return turned;
 }
+
+struct view view_transpose(const struct view *view)
+{
+    int order[MAX_RANK];
+    int last = view->layout.rank - 1;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        order[axis] = axis == last ? last - 1 : axis == last - 1 ? last : axis;
+    return view_permute(view, order);
+}

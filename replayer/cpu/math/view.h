@@ -51,6 +51,9 @@ struct view view_broadcast(const struct view *view, const int64_t *dims);
 /* Axis i of the result is axis order[i] of the view. */
 struct view view_permute(const struct view *view, const int *order);
 
+/* Swaps the last two axes. */
+struct view view_transpose(const struct view *view);
+
 /* The type in which a library computes on elements of this type: fp64, or else fp32. */
 static inline enum element working_type(enum element type)
 {

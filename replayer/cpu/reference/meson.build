@@ -13,7 +13,7 @@ reference = declare_dependency(
   # Whole, since the table of handlers refers to them weakly.
   link_whole: static_library(
     'reference',
-    'calls.c', 'objects.c', 'operation.c', 'sizes.c',
+    'calls.c', 'names.c', 'objects.c', 'operation.c', 'sizes.c',
     handler_glue, math_sources, dnn_sources, blas_sources,
     dependencies: reference_needs,
     pic: true,

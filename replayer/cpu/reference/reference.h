@@ -61,9 +61,23 @@ __attribute__((format(printf, 2, 3))) void reference_explain(int status, const c
     CHECK((condition) || reference_recorded() == RECORDED_SUCCESS ? OUTCOME_DONE                   \
                                                                   : UNSUPPORTED(__VA_ARGS__))
 
+/* A rule that only some versions have. The emulator keeps it; a recorded success overrules it. */
+#define REQUIRE_IN_SOME_VERSIONS(condition, ...)                                                   \
+    REQUIRE((condition) || reference_recorded() == RECORDED_SUCCESS, __VA_ARGS__)
+
+/* A limit that only some versions have: it explains a recorded failure, and refuses nothing. */
+#define EXPLAIN_FAILURE(condition, ...)                                                            \
+    REQUIRE_SUPPORT((condition) || reference_recorded() == RECORDED_NOTHING, __VA_ARGS__)
+
 #define REQUIRE_ENUM(argument, last)                                                               \
     REQUIRE((unsigned)(argument) <= (unsigned)(last), "%s is %d, which is not one of its values",  \
             #argument, (int)(argument))
+
+#define REQUIRE_POSITIVE(argument)                                                                 \
+    REQUIRE((argument) > 0, "%s is %d, and must be positive", #argument, (int)(argument))
+
+/* Sets an output that may be NULL. */
+#define GIVE(output, value) ((output) ? (void)(*(output) = (value)) : (void)0)
 
 /*
  * What the real library did with this call. On replay, each output holds the recorded result when
@@ -76,6 +90,12 @@ enum recorded {
 };
 
 enum recorded reference_recorded(void);
+
+/* Where NVIDIA does not define the result, the emulator gives a likely one; replay judges none. */
+static inline bool may_guess(void)
+{
+    return reference_recorded() == RECORDED_NOTHING;
+}
 
 /* Whether the emulated card has the algorithm or the engine of that number. On replay, it has. */
 bool reference_offers(int64_t number);

@@ -158,10 +158,6 @@ static int offer(const struct lt_problem *problem, const struct lt_preference *w
     return count;
 }
 
-#define REQUIRE_ROOM(requestedAlgoCount)                                                           \
-    REQUIRE((requestedAlgoCount) > 0, "requestedAlgoCount is %d, and must be positive",            \
-            requestedAlgoCount)
-
 enum outcome reference_cublasLtMatmulAlgoGetHeuristic(
     cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t operationDesc, cublasLtMatrixLayout_t Adesc,
     cublasLtMatrixLayout_t Bdesc, cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
@@ -173,7 +169,7 @@ enum outcome reference_cublasLtMatmulAlgoGetHeuristic(
     struct lt_problem problem;
     int told = reference_recorded() ? *returnAlgoCount : 0;
     *returnAlgoCount = 0;
-    REQUIRE_ROOM(requestedAlgoCount);
+    REQUIRE_POSITIVE(requestedAlgoCount);
     CHECK(lt_problem_of(&problem, operationDesc, Adesc, Bdesc, Cdesc, Ddesc));
     *returnAlgoCount = reference_recorded()
                            ? told
@@ -211,7 +207,7 @@ enum outcome reference_cublasLtMatmulAlgoGetIds(cublasLtHandle_t lightHandle,
 {
     (void)lightHandle;
     struct product_types types = {computeType, scaleType, Atype, Btype, Ctype, Dtype};
-    REQUIRE_ROOM(requestedAlgoCount);
+    REQUIRE_POSITIVE(requestedAlgoCount);
     int count = product_types_check(&types, true) ? 0 : ALGORITHM_COUNT;
     *returnAlgoCount = count < requestedAlgoCount ? count : requestedAlgoCount;
     for (int id = 0; id < *returnAlgoCount; id++)

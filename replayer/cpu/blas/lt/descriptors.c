@@ -6,7 +6,6 @@ enum {
     OPAQUE_BYTES = 64,
     OPAQUE_MATMUL_BYTES = 56, /* the rest is for the library to allocate */
     DEFAULT_ALIGNMENT = 256,
-    ALL_SPECIAL_VALUES = 0xffff,
 };
 
 static enum outcome find_attribute(const struct attribute **table, int attr)
@@ -163,7 +162,7 @@ static void describe_operations(int scale_type, int transa, int transb, int poin
 static void describe_matmul(const void *object, struct text *text)
 {
     const struct lt_matmul *matmul = object;
-    text_add(text, "%s ", constant_name("cublasComputeType_t", matmul->compute_type));
+    text_add(text, "%s ", enum_value_name("cublasComputeType_t", matmul->compute_type));
     describe_operations(matmul->scale_type, matmul->transa, matmul->transb, matmul->pointer_mode,
                         text);
     if (matmul->epilogue != CUBLASLT_EPILOGUE_DEFAULT)

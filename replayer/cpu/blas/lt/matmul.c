@@ -286,9 +286,9 @@ enum outcome reference_cublasLtMatmul(cublasLtHandle_t lightHandle,
     CHECK(lt_problem_of(&problem, computeDesc, Adesc, Bdesc, Cdesc, Ddesc));
     CHECK(lt_check_algorithm(algo));
     CHECK(describe_scalars(&problem, alpha, beta));
-    REQUIRE((uintptr_t)workspace % WORKSPACE_ALIGNMENT == 0 || !workspaceSizeInBytes ||
-                reference_recorded() == RECORDED_SUCCESS,
-            "workspace is %p, and must be a multiple of %d", workspace, WORKSPACE_ALIGNMENT);
+    REQUIRE_IN_SOME_VERSIONS(
+        (uintptr_t)workspace % WORKSPACE_ALIGNMENT == 0 || !workspaceSizeInBytes,
+        "workspace is %p, and must be a multiple of %d", workspace, WORKSPACE_ALIGNMENT);
     const void *addresses[] = {A, B, C, D};
     for (enum slot slot = SLOT_A; slot <= SLOT_D; slot++)
         slots[slot].address = addresses[slot - SLOT_A];

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "replayer/cpu/reference/names.h"
 #include "schema/api/shapes.h"
 
 enum {
@@ -60,18 +61,9 @@ void descriptor_release(struct descriptor *descriptor)
     free(descriptor);
 }
 
-static const char *constant_name(const char *type, int value)
-{
-    for (unsigned i = 0; i < api_constant_count; i++) {
-        if (api_constants[i].value == value && strcmp(api_constants[i].type, type) == 0)
-            return api_constants[i].name;
-    }
-    return "an unknown value";
-}
-
 const char *attribute_title(cudnnBackendAttributeName_t name)
 {
-    return constant_name("cudnnBackendAttributeName_t", (int)name);
+    return enum_value_name("cudnnBackendAttributeName_t", (int)name);
 }
 
 size_t attribute_width(cudnnBackendAttributeType_t type)
@@ -130,8 +122,8 @@ enum outcome attribute_check_type(const struct attribute_rule *rule,
                                   cudnnBackendAttributeType_t type)
 {
     REQUIRE((unsigned)type < 32 && rule->types >> type & 1, "attributeType is %s, but %s takes %s",
-            constant_name("cudnnBackendAttributeType_t", (int)type), attribute_title(rule->name),
-            constant_name("cudnnBackendAttributeType_t", __builtin_ctz(rule->types)));
+            enum_value_name("cudnnBackendAttributeType_t", (int)type), attribute_title(rule->name),
+            enum_value_name("cudnnBackendAttributeType_t", __builtin_ctz(rule->types)));
     return OUTCOME_DONE;
 }
 

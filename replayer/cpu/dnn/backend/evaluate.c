@@ -128,9 +128,8 @@ struct precision node_precision(const struct node *node, enum element left, enum
         precision.factor = fmax(element_epsilon(left), element_epsilon(right));
     else if (left == ELEMENT_F32 && may_shorten)
         precision.factor = TF32_EPSILON;
-    /* Tensor cores keep only some 14 bits of a sum of fp8 products. */
     if (element_bytes(left) == 1 && !element_is_integer(left))
-        precision.sum = fmax(precision.sum, 0x1p-13);
+        precision.sum = fmax(precision.sum, FP8_SUM_EPSILON);
     /* Partial sums meet in the output's type. This allows for 32 of them. */
     if (node_has_note(node, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
         element_bytes(output) > 1)

@@ -8,8 +8,6 @@ enum {
     MULTIPLICATIONS_PER_ELEMENT = 200, /* what takes as long as one pointwise function */
 };
 
-const struct node_kind without_reference = {0};
-
 static bool is_exponential(const struct descriptor *operation)
 {
     return descriptor_integer(
@@ -183,7 +181,7 @@ static void add_up_cost(struct graph *graph)
             used = saturating_sum(used, elements_of(graph, link));
             held = saturating_sum(held, link->is_output ? elements_of(graph, link) : 0);
         }
-        /* The framework allows for three copies of each. */
+        /* Replay allows for three copies of each. */
         uint64_t peak = saturating_sum(saturating_sum(held / 3, used), cost.scratch_elements);
         if (peak > graph->cost.scratch_elements)
             graph->cost.scratch_elements = peak;

@@ -72,8 +72,8 @@ static enum outcome read_type(const struct descriptor *descriptor, struct tensor
                           : type == CUDNN_DATA_UINT32 ? ELEMENT_U32
                                                       : element_of_cudnn(type);
     tensor->is_foreign |= !tensor->layout.type;
-    REQUIRE(tensor->bits || reference_recorded() == RECORDED_SUCCESS,
-            "CUDNN_ATTR_TENSOR_DATA_TYPE is %d, which no tensor can have", (int)type);
+    REQUIRE_IN_SOME_VERSIONS(
+        tensor->bits, "CUDNN_ATTR_TENSOR_DATA_TYPE is %d, which no tensor can have", (int)type);
     int bytes = tensor->bits > 8 ? tensor->bits / 8 : 1;
     REQUIRE(tensor->alignment > 0 && tensor->alignment % bytes == 0,
             "CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT is %" PRId64

@@ -1,10 +1,10 @@
 /* A convolution with its bias and activation, and the bias's gradient. */
 #include <inttypes.h>
 
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/dnn/convolution/algorithms.h"
 #include "replayer/cpu/dnn/convolution/reorder.h"
 #include "replayer/cpu/dnn/layers/activation.h"
-#include "replayer/cpu/dnn/layers/arguments.h"
 #include "replayer/cpu/math/reduction.h"
 
 enum {

@@ -4,18 +4,6 @@ enum {
     MAX_SPATIAL_RANK = CUDNN_DIM_MAX - 2,
 };
 
-static int smaller(int left, int right)
-{
-    return left < right ? left : right;
-}
-
-/* Writes each value through its own pointer. */
-static void scatter(int *const outputs[], const int *values, int count)
-{
-    for (int at = 0; at < count; at++)
-        *outputs[at] = values[at];
-}
-
 static void start(void *object)
 {
     ((cudnnConvolutionDescriptor_t)object)->groups = 1;
@@ -160,10 +148,10 @@ enum outcome reference_cudnnGetConvolutionNdDescriptor(cudnnConvolutionDescripto
                                                        cudnnDataType_t *type)
 {
     REQUIRE(room >= 0, "arrayLengthRequested is %d", room);
-    if (room > CUDNN_DIM_MAX - 2)
+    if (room > MAX_SPATIAL_RANK)
         return UNSUPPORTED("arrayLengthRequested is %d", room);
     const struct cudnnConvolutionStruct *shape = convolution;
-    size_t bytes = (size_t)smaller(room, shape->rank) * sizeof(int);
+    size_t bytes = (size_t)lesser_of(room, shape->rank) * sizeof(int);
     *rank = shape->rank;
     memcpy(pads, shape->pads, bytes);
     memcpy(strides, shape->strides, bytes);
@@ -181,7 +169,7 @@ enum outcome reference_cudnnGetConvolution2dDescriptor(
     int values[6] = {0};
     CHECK(reference_cudnnGetConvolutionNdDescriptor(convolution, 2, &rank, values, values + 2,
                                                     values + 4, mode, type));
-    scatter((int *[]){pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w}, values, 6);
+    give_each((int *[]){pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w}, values, 6);
     return OUTCOME_DONE;
 }
 
@@ -221,6 +209,6 @@ enum outcome reference_cudnnGetConvolution2dForwardOutputDim(
     int dims[4] = {0};
     enum outcome status =
         reference_cudnnGetConvolutionNdForwardOutputDim(convolution, x, filter, 4, dims);
-    scatter((int *[]){n, c, h, w}, dims, 4);
+    give_each((int *[]){n, c, h, w}, dims, 4);
     return status;
 }

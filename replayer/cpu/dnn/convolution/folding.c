@@ -18,7 +18,7 @@ struct folding {
 
 static int64_t round_up(int64_t number, int64_t multiple)
 {
-    return (number + multiple - 1) / multiple * multiple;
+    return parts_in(number, multiple) * multiple;
 }
 
 static int narrow(struct folding *folding, int64_t number)
@@ -46,10 +46,10 @@ static void fold_axis(struct folding *folding, int axis, int w, int dy, int dx)
 {
     int64_t stride = folding->convolution.strides[axis - 2];
     int64_t pad = folding->convolution.pads[axis - 2];
-    int64_t folded_pad = round_up(pad, stride) / stride;
+    int64_t folded_pad = parts_in(pad, stride);
     int64_t before = folded_pad * stride - pad;
-    int64_t taps = round_up(before + w, stride) / stride;
-    int64_t length = round_up(dx, stride) / stride;
+    int64_t taps = parts_in(before + w, stride);
+    int64_t length = parts_in(dx, stride);
     int64_t surplus = length + 2 * folded_pad - taps - (dx + 2 * pad - w) / stride;
     if (surplus > folded_pad) {
         /* No tap reaches the last pixels, so they are cropped. */

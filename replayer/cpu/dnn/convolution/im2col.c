@@ -1,6 +1,5 @@
 /* The matrix that a convolution by GEMM multiplies: a row for each place in the output. */
 #include "replayer/cpu/dnn/convolution/convolution.h"
-#include "replayer/cpu/dnn/layers/arguments.h"
 #include "replayer/cpu/math/window.h"
 
 struct unfolding {
@@ -23,7 +22,7 @@ static void run(struct operation *operation)
             unfolding->seen.axes[AXIS_CHANNEL] = (struct span){channel, 1, 1};
             window_unfold(&x, &unfolding->seen, &unfolding->taps, rows.values, scratch.values);
             struct view block = view_slice(&part, 1, channel * dims[0], dims[0]);
-            block = view_permute(&block, (const int[]){1, 0});
+            block = view_transpose(&block);
             view_store(&block, &rows);
         }
     }

@@ -1,7 +1,6 @@
 /* From the descriptors of a legacy call to an operation, in any direction. */
 #include "replayer/cpu/dnn/convolution/convolution.h"
 #include "replayer/cpu/dnn/convolution/reorder.h"
-#include "replayer/cpu/dnn/layers/arguments.h"
 
 static const struct direction {
     int output;

@@ -1,6 +1,6 @@
 #include "replayer/cpu/dnn/layers/activation.h"
 
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 
 struct activation_call {
     struct cudnnActivationStruct activation;
@@ -65,9 +65,9 @@ enum outcome reference_cudnnGetActivationDescriptorSwishBeta(cudnnActivationDesc
 static enum outcome check_pair(const struct cudnnActivationStruct *activation,
                                const struct named_tensor *input, const struct named_tensor *output)
 {
-    REQUIRE(activation->mode != CUDNN_ACTIVATION_IDENTITY ||
-                reference_recorded() == RECORDED_SUCCESS,
-            "activationDesc is CUDNN_ACTIVATION_IDENTITY, which only fused calls take");
+    REQUIRE_IN_SOME_VERSIONS(
+        activation->mode != CUDNN_ACTIVATION_IDENTITY,
+        "activationDesc is CUDNN_ACTIVATION_IDENTITY, which only fused calls take");
     CHECK(require_alike(output, input));
     REQUIRE(input->address != output->address || layouts_are_equal(&input->layout, &output->layout),
             "%s and %s are the same memory, so %s and %s must have the same strides", input->name,

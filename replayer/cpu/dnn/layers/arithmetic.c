@@ -1,5 +1,5 @@
 /* cudnnOpTensor, and the simpler calls that add to, fill or scale a tensor. */
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/math/pointwise.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/reference/sizes.h"
 
 enum {
@@ -109,12 +109,9 @@ enum outcome reference_cudnnGetDropoutDescriptor(cudnnDropoutDescriptor_t descri
                                                  void **states, unsigned long long *seed)
 {
     (void)handle;
-    if (dropout)
-        *dropout = descriptor->probability;
-    if (states)
-        *states = descriptor->states;
-    if (seed)
-        *seed = descriptor->seed;
+    GIVE(dropout, descriptor->probability);
+    GIVE(states, descriptor->states);
+    GIVE(seed, descriptor->seed);
     return OUTCOME_DONE;
 }
 

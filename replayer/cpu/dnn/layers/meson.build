@@ -1,7 +1,6 @@
 dnn_sources += files(
   'activation.c',
   'activation_function.c',
-  'arguments.c',
   'arithmetic.c',
   'dropout.c',
   'dropout_mask.c',

@@ -1,4 +1,4 @@
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/math/reduction.h"
 #include "replayer/cpu/reference/sizes.h"
 
@@ -165,10 +165,8 @@ enum outcome reference_cudnnReduceTensor(cudnnHandle_t handle,
     operation_add_tensor(operation, &call.a, USE_READ);
     operation_add_tensor(operation, &call.c, use_with_beta(call.blend.beta) | USE_IN_PLACE);
     /* NVIDIA does not say how the indices are ordered where C is not row-major. */
-    struct layout packed =
-        layout_packed(call.c.layout.type, call.c.layout.rank, call.c.layout.dims);
     operation_add(operation, "indices", indices_size ? indices : NULL, "cDesc", &call.indices,
-                  layouts_are_equal(&packed, &call.c.layout) ? USE_WRITE : USE_SCRATCH);
+                  layout_is_row_major(&call.c.layout) ? USE_WRITE : USE_SCRATCH);
     ADD_WORKSPACE(operation, workspace, workspaceSizeInBytes,
                   size_needed(workspace_key(&call), own_workspace(&call)));
     return operation_submit(operation);

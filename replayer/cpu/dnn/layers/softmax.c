@@ -1,6 +1,6 @@
 #include "replayer/cpu/math/softmax.h"
 
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 
 /* Its operands are the output, the tensor that becomes it, and for a backward call y. */
 struct softmax_call {

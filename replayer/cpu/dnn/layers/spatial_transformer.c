@@ -1,7 +1,7 @@
 /* The spatial transformer. Its results have no error bounds, so only the emulator computes them. */
 #include <inttypes.h>
 
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/math/sampling.h"
 
 enum {

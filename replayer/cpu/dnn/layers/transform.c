@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/math/estimate.h"
 
 struct transform_call {
@@ -96,11 +96,6 @@ enum outcome reference_cudnnGetTensorTransformDescriptor(cudnnTensorTransformDes
     return OUTCOME_DONE;
 }
 
-static int64_t divide_up(int64_t dividend, int64_t divisor)
-{
-    return (dividend + divisor - 1) / divisor;
-}
-
 /* 0 if either end crops it all. */
 static int64_t padded_length(const struct cudnnTensorTransformStruct *transform, int axis,
                              int64_t length)
@@ -117,9 +112,9 @@ static int64_t transformed_length(const struct cudnnTensorTransformStruct *trans
     int64_t grows = axis == 1 ? block_of(transform, rank) : 1;
     int64_t shrinks = fold_of(transform, axis);
     if (unfolds(transform))
-        return padded_length(transform, axis, divide_up(length, grows) * shrinks);
+        return padded_length(transform, axis, parts_in(length, grows) * shrinks);
     length = padded_length(transform, axis, length);
-    return length <= 0 || length > INT_MAX ? length : divide_up(length, shrinks) * grows;
+    return length <= 0 || length > INT_MAX ? length : parts_in(length, shrinks) * grows;
 }
 
 enum outcome reference_cudnnInitTransformDest(cudnnTensorTransformDescriptor_t transform,
@@ -175,7 +170,7 @@ static struct array rearrange(const struct cudnnTensorTransformStruct *transform
     int rank = shape->rank;
     struct array result = array_new(rank, shape->dims);
     int64_t plain_channels =
-        divide_up(unfolds(transform) ? source->dims[1] : shape->dims[1], block_of(transform, rank));
+        parts_in(unfolds(transform) ? source->dims[1] : shape->dims[1], block_of(transform, rank));
     for (size_t i = 0; i < result.count; i++) {
         int64_t index[MAX_RANK] = {0};
         for (int64_t axis = rank - 1, rest = (int64_t)i; axis >= 0; rest /= shape->dims[axis--])

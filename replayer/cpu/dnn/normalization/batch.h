@@ -1,8 +1,8 @@
 /* Batch normalisation, which cudnnBatchNormalization* and cudnnNormalization* both ask for. */
 #pragma once
 
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/dnn/layers/activation.h"
-#include "replayer/cpu/dnn/layers/arguments.h"
 
 enum batch_pass {
     BATCH_INFERENCE,

@@ -1,5 +1,5 @@
 /* Local response normalisation, across channels, and divisive normalisation, within each. */
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/math/local_response.h"
 
 struct cudnnLRNStruct {
@@ -54,14 +54,10 @@ enum outcome reference_cudnnSetLRNDescriptor(cudnnLRNDescriptor_t lrn, unsigned 
 enum outcome reference_cudnnGetLRNDescriptor(cudnnLRNDescriptor_t lrn, unsigned *size,
                                              double *alpha, double *beta, double *k)
 {
-    if (size)
-        *size = lrn->size;
-    if (alpha)
-        *alpha = lrn->alpha;
-    if (beta)
-        *beta = lrn->beta;
-    if (k)
-        *k = lrn->k;
+    GIVE(size, lrn->size);
+    GIVE(alpha, lrn->alpha);
+    GIVE(beta, lrn->beta);
+    GIVE(k, lrn->k);
     return OUTCOME_DONE;
 }
 

@@ -186,7 +186,7 @@ static enum outcome check_state(const struct rnn_buffer *buffer, const struct la
     REQUIRE(given.rank >= 3 && memcmp(given.dims, wanted->dims, 3 * sizeof *given.dims) == 0,
             "%s is %s: layers times directions, batch, and the state's size", measure,
             shapes.characters);
-    REQUIRE(is_packed(&given), "%s is not fully packed", measure);
+    REQUIRE(layout_is_row_major(&given), "%s is not fully packed", measure);
     REQUIRE_IN_SOME_VERSIONS(given.type == wanted->type, "%s is %s, but the network is %s", measure,
                              element_name(given.type), element_name(wanted->type));
     return OUTCOME_DONE;

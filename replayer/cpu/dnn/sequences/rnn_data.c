@@ -150,7 +150,8 @@ static enum outcome from_steps(const struct sequence_source *source, struct sequ
         REQUIRE(layout.dims[0] <= before,
                 "%s[%d] has a batch of %d after one of %" PRId64 ", but it may only shrink", name,
                 step, shape->dims[0], before);
-        REQUIRE_IN_SOME_VERSIONS(is_packed(&layout), "%s[%d] is not fully packed", name, step);
+        REQUIRE_IN_SOME_VERSIONS(layout_is_row_major(&layout), "%s[%d] is not fully packed", name,
+                                 step);
         before = layout.dims[0];
         sequences->rows += before;
         sequences->digest = key_with_number(sequences->digest, before);

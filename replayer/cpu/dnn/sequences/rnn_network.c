@@ -58,7 +58,7 @@ static void copy_into(struct array to, const struct array *from)
 static struct array transposed(const struct array *matrix)
 {
     struct view view = array_view(matrix);
-    view = view_permute(&view, (int[]){1, 0});
+    view = view_transpose(&view);
     return view_load(&view);
 }
 

@@ -128,7 +128,8 @@ enum outcome reference_cudnnGetRNNParamsSize(cudnnHandle_t handle, cudnnRNNDescr
     struct layout x;
     REQUIRE(dataType == xDesc->shape.type, "dataType is %s, but xDesc is %s", type_name(dataType),
             type_name(xDesc->shape.type));
-    REQUIRE(!tensor_class.layout(xDesc, &x) || is_packed(&x), "xDesc is not fully packed");
+    REQUIRE(!tensor_class.layout(xDesc, &x) || layout_is_row_major(&x),
+            "xDesc is not fully packed");
     CHECK(rnn_for_step(&rnn, rnnDesc, xDesc));
     return answer_size(&rnn, size);
 }

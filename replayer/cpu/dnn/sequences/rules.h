@@ -3,16 +3,6 @@
 
 #include "replayer/cpu/dnn/layers/dropout.h"
 
-/* A rule that only some versions have. The emulator keeps it; a recorded success overrules it. */
-#define REQUIRE_IN_SOME_VERSIONS(condition, ...)                                                   \
-    REQUIRE((condition) || reference_recorded() == RECORDED_SUCCESS, __VA_ARGS__)
-
-#define REQUIRE_POSITIVE(argument)                                                                 \
-    REQUIRE((argument) > 0, "%s is %d, and must be positive", #argument, (int)(argument))
-
-/* Sets an output that may be NULL. */
-#define GIVE(output, value) ((output) ? (void)(*(output) = (value)) : (void)0)
-
 static inline bool is_floating(cudnnDataType_t type)
 {
     return (unsigned)type <= CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
@@ -41,15 +31,4 @@ static inline enum outcome check_precision(cudnnDataType_t data, cudnnDataType_t
         return OUTCOME_DONE;
     return UNSUPPORTED("the data are %s, and %s cannot then be %s", type_name(data), name,
                        type_name(precision));
-}
-
-static inline bool is_packed(const struct layout *layout)
-{
-    struct layout packed = layout_packed(layout->type, layout->rank, layout->dims);
-    return layouts_are_equal(layout, &packed);
-}
-
-static inline struct layout layout_of_elements(enum element type, uint64_t count)
-{
-    return layout_packed(type, 1, (int64_t[]){count < INT64_MAX ? (int64_t)count : INT64_MAX});
 }

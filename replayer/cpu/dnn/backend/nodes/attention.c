@@ -60,7 +60,7 @@ static int64_t rows_of(const struct descriptor *operation, cudnnBackendAttribute
     const struct layout *table = port_layout(operation, table_port);
     uint64_t rows = saturating_product((uint64_t)dims_of(operation, port)[LENGTH],
                                        table ? (uint64_t)table->dims[LENGTH] : 1);
-    return rows > INT64_MAX ? INT64_MAX : (int64_t)rows;
+    return saturating_signed(rows);
 }
 
 static int64_t count_keys(const struct descriptor *operation)

@@ -107,7 +107,7 @@ static struct layout without_group_axis(const struct layout *layout, int tensor)
         dims[axis] = layout->dims[axis + (axis > group_axis)];
     uint64_t joined =
         saturating_product((uint64_t)dims[group_axis], (uint64_t)layout->dims[group_axis + 1]);
-    dims[group_axis] = joined > INT64_MAX ? INT64_MAX : (int64_t)joined;
+    dims[group_axis] = saturating_signed(joined);
     return layout_packed(layout->type, layout->rank - 1, dims);
 }
 

@@ -12,15 +12,6 @@ enum {
 static const cudnnBackendAttributeName_t limit_ports[LIMIT_COUNT] = {
     ATTR(GEMM_M_OVERRIDE_DESC), ATTR(GEMM_N_OVERRIDE_DESC), ATTR(GEMM_K_OVERRIDE_DESC)};
 
-struct view view_transpose(const struct view *view)
-{
-    int order[MAX_RANK];
-    int last = view->layout.rank - 1;
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        order[axis] = axis == last ? last - 1 : axis == last - 1 ? last : axis;
-    return view_permute(view, order);
-}
-
 /* Of the matrix in `layout` that serves that place among `dims`. */
 static int64_t matrix_offset(const struct layout *layout, const int64_t *index, const int64_t *dims)
 {

@@ -30,9 +30,6 @@ struct array batched_product(const struct batched_product *product, const struct
 int64_t limit_at(const struct view *limits, const int64_t *index, const int64_t *dims,
                  int64_t most);
 
-/* Swaps the last two axes. */
-struct view view_transpose(const struct view *view);
-
 /* Each element of `shape` stands for a block of neighbours. blocks_fit() must hold. */
 struct array reduce_blocks(const struct reduction *reduction, const struct array *input,
                            const struct layout *shape);

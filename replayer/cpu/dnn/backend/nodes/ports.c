@@ -58,7 +58,8 @@ enum outcome port_broadcasts(const struct descriptor *operation, cudnnBackendAtt
 enum outcome port_is_by_value(const struct descriptor *operation, cudnnBackendAttributeName_t port)
 {
     const struct tensor *tensor = port_tensor(operation, port);
-    REQUIRE(!tensor || tensor->is_by_value || reference_recorded() == RECORDED_SUCCESS,
-            "%s must be a tensor that is passed by value", label_of(operation, port));
+    REQUIRE_IN_SOME_VERSIONS(!tensor || tensor->is_by_value,
+                             "%s must be a tensor that is passed by value",
+                             label_of(operation, port));
     return OUTCOME_DONE;
 }

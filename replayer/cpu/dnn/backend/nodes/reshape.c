@@ -1,7 +1,8 @@
 /* The reshape operation: y is another view of the memory that x has, or would have. */
 #include <inttypes.h>
 
-#include "replayer/cpu/dnn/backend/nodes/pieces.h"
+#include "replayer/cpu/dnn/backend/node.h"
+#include "replayer/cpu/math/estimate.h"
 
 #define X CUDNN_ATTR_OPERATION_RESHAPE_XDESC
 #define Y CUDNN_ATTR_OPERATION_RESHAPE_YDESC
@@ -44,7 +45,8 @@ static struct array reinterpret(const struct descriptor *operation, const struct
 {
     struct array values = view_load(x);
     struct array memory = array_new(1, (int64_t[]){(int64_t)span_of(operation)});
-    for (size_t i = 0; !layout_is_dense(port_layout(operation, X)) && i < memory.count; i++)
+    bool has_gaps = !layout_is_dense(port_layout(operation, X));
+    for (size_t i = 0; has_gaps && i < memory.count; i++)
         memory.errors[i] = INFINITY;
     layout_each_run(port_layout(operation, X), scatter_run, &(struct scatter){&values, &memory});
     array_free(&values);

@@ -1,6 +1,8 @@
 /* Operations whose tensors are known, but that have no reference. */
 #include "replayer/cpu/dnn/backend/node.h"
 
+const struct node_kind without_reference = {0};
+
 const struct descriptor_kind signal_kind = {
     "signal",
     RULES(SETTING(OPERATION_SIGNAL_MODE, SIGNAL_MODE, 0), SETTING(OPERATION_SIGNAL_VALUE, INT64, 0),

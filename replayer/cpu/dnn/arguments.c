@@ -1,4 +1,4 @@
-#include "replayer/cpu/dnn/layers/arguments.h"
+#include "replayer/cpu/dnn/arguments.h"
 
 #include <inttypes.h>
 

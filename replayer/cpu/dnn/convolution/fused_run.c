@@ -1,12 +1,7 @@
 /* What the fused ops compute: a batch normalisation, shared out between two convolutions. */
+#include "replayer/cpu/dnn/arguments.h"
 #include "replayer/cpu/dnn/convolution/fused.h"
-#include "replayer/cpu/dnn/layers/arguments.h"
 #include "replayer/cpu/math/reduction.h"
-
-static struct estimate get_or(const struct array *array, size_t position, double otherwise)
-{
-    return array->values ? array_get(array, position) : exactly(otherwise);
-}
 
 static size_t channel_at(const struct array *array, size_t position)
 {
@@ -33,8 +28,8 @@ static struct array activate(const struct operation *operation)
     struct array bias = operand_load(operation, CUDNN_PTR_BN_EQBIAS);
     for (size_t i = 0; i < x.count; i++) {
         size_t channel = channel_at(&x, i);
-        struct estimate value = times(array_get(&x, i), get_or(&scale, channel, 1), epsilon);
-        value = as_stored(plus(value, rounded(get_or(&bias, channel, 0), epsilon), 0), type);
+        struct estimate value = times(array_get(&x, i), array_get_or(&scale, channel, 1), epsilon);
+        value = as_stored(plus(value, rounded(array_get_or(&bias, channel, 0), epsilon), 0), type);
         array_put(&x, i, plan->activates ? pointwise_one(&activation, &value) : value);
     }
     array_free(&scale);
@@ -149,7 +144,7 @@ void fused_run_statistics(struct operation *operation)
     for (size_t i = 0; i < arrays[variances].count; i++) {
         struct channel channel;
         for (size_t label = 0; label < FUSED_POINTERS; label++)
-            channel.of[label] = get_or(&arrays[label], i, label == CUDNN_PTR_BN_SCALE);
+            channel.of[label] = array_get_or(&arrays[label], i, label == CUDNN_PTR_BN_SCALE);
         finalize(&channel, call, working_type(call->plan.layouts[variances].type));
         for (size_t label = 0; label < FUSED_POINTERS; label++) {
             if (arrays[label].values)

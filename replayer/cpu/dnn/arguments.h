@@ -1,4 +1,4 @@
-/* The tensors of a legacy call under their own names, and the rules that most layers share. */
+/* The tensors of a legacy call under their own names, and the rules that most calls share. */
 #pragma once
 
 #include "replayer/cpu/dnn/tensors.h"
@@ -42,16 +42,6 @@ enum outcome require_same_dims(const struct named_tensor *first, const struct na
 /* The same dimensions and type. */
 enum outcome require_alike(const struct named_tensor *first, const struct named_tensor *second);
 enum outcome require_broadcast(const struct named_tensor *part, const struct named_tensor *whole);
-
-/* A limit that only some versions have: it explains a recorded failure, and refuses nothing. */
-#define EXPLAIN_FAILURE(condition, ...)                                                            \
-    REQUIRE_SUPPORT((condition) || reference_recorded() == RECORDED_NOTHING, __VA_ARGS__)
-
-/* Where NVIDIA does not define the result, the emulator gives a likely one; replay judges none. */
-static inline bool may_guess(void)
-{
-    return reference_recorded() == RECORDED_NOTHING;
-}
 
 /* An output becomes alpha times the result, plus beta times what it held. */
 struct blend {
