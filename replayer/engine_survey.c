@@ -97,6 +97,7 @@ void replay_prepare(struct replay *replay, const struct trace *trace,
         if (call.row->flags & API_WORK && !call.parent)
             replay->last_library_work = call.number;
         replay->has_peers |= shares_memory(&call);
+        replay->has_captures |= call.row->action == ACTION_BEGIN_CAPTURE;
         uint64_t address = call_word(&call, ROLE_ADDRESS);
         uint64_t size = call_word(&call, ROLE_BYTES);
         if ((call.row->action == ACTION_ALLOCATE || call.row->action == ACTION_ADD_NODE) &&

@@ -66,6 +66,10 @@ def test_graphs(tmp_path):
     check_healthy(tmp_path, "graphs.py")
 
 
+def test_graphed_callables_without_stacks(tmp_path):
+    check_healthy(tmp_path, "graphs.py", "callables", env={"CULPRIT_WITHOUT": "stacks"})
+
+
 def test_a_graph_under_exact(tmp_path):
     check_healthy(tmp_path, "graphs.py", "inference", flags=["--exact"])
 

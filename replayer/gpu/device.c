@@ -148,8 +148,7 @@ static void locate(struct device *device, struct origin origin,
     if (!gpu || !find_variable(gpu, origin.call, variable->module, variable->name, &address, &size))
         return;
     /* An unloaded module's variables give way. */
-    for (struct range *old; (old = ranges_overlapping(&gpu->variables, variable->address, size));)
-        ranges_remove(&gpu->variables, old);
+    ranges_evict(&gpu->variables, variable->address, size);
     if (size)
         ranges_add(&gpu->variables,
                    (struct range){variable->address, size, address - variable->address});

@@ -136,8 +136,7 @@ void gpu_allocate(struct device *device, struct origin origin, uint64_t address,
 {
     struct gpu *gpu = (struct gpu *)device;
     gpu->outcome->current_call = origin.call->number;
-    for (struct range *old; (old = ranges_overlapping(&gpu->variables, address, size));)
-        ranges_remove(&gpu->variables, old);
+    ranges_evict(&gpu->variables, address, size);
     if (host_visible)
         ranges_add(&gpu->host_visible, (struct range){address, size, 0});
     /* Host memory belongs to no card, so it is no reason to open one. */

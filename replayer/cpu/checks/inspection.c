@@ -111,7 +111,10 @@ void inspect_release(struct cpu *cpu, struct origin origin, uint64_t address, ui
 static bool is_for_warming_up(const struct cpu *cpu, const struct tensor_block *block)
 {
     const struct trace_frame *frame = stack_find(cpu->replay->process, block->made_at);
-    return frame && frame->file && strstr(frame->file, "torch/cuda/graphs.py");
+    /* Without stacks, any tensor of a job that captures may be one of them. */
+    if (!frame || (!frame->file[0] && !frame->is_native))
+        return cpu->replay->has_captures;
+    return strstr(frame->file, "torch/cuda/graphs.py");
 }
 
 /* What the block's last tensor left in it is of no more use to this one than fresh memory. */
