@@ -179,10 +179,28 @@ static bool tells_settings_apart(const struct api_function *row,
     return false;
 }
 
+static uint64_t function_key(const struct api_function *row)
+{
+    return (uint64_t)(row - api_functions) << 32;
+}
+
+uint64_t lifetime_plain_setting_key(const struct api_function *row)
+{
+    bool is_plain = row->action == ACTION_LIBRARY && api_is_math(row->library) &&
+                    lifetime_effect(row) == EFFECT_SETS && !has_role(row, ROLE_NAME);
+    for (unsigned i = 0; is_plain && i < row->parameter_count; i++) {
+        const struct api_argument *argument = &row->arguments[i];
+        is_plain = !argument->is_output && argument->link != LINK_TYPED &&
+                   (i ? argument->kind != KIND_HANDLE && !is_noted(argument)
+                      : is_noted(argument) && argument->link == LINK_NONE);
+    }
+    return is_plain ? function_key(row) : 0;
+}
+
 uint64_t lifetime_setting_key(const struct call *call)
 {
     const struct api_function *row = call->row;
-    uint64_t key = (uint64_t)(row - api_functions) << 32 ^ call_word(call, ROLE_NAME);
+    uint64_t key = function_key(row) ^ call_word(call, ROLE_NAME);
     bool has_labels = !api_is_math(row->library) || has_role(row, ROLE_VALUE) ||
                       row->arguments[row->parameter_count - 1].link == LINK_TYPED;
     for (unsigned i = 0; has_labels && i < row->parameter_count; i++) {
@@ -194,7 +212,7 @@ uint64_t lifetime_setting_key(const struct call *call)
     return key;
 }
 
-static bool takes_payloads(uint64_t id)
+bool function_takes_payloads(uint64_t id)
 {
     static uint8_t *answers; /* by function: 1 for no, 2 for yes */
     if (id >= api_function_count)
@@ -208,16 +226,10 @@ static bool takes_payloads(uint64_t id)
     return answers[id] == 2;
 }
 
-static void skip_numbers(struct cursor *body, unsigned count)
-{
-    while (count--)
-        take_number(body);
-}
-
 static void each_argument_payload(struct cursor body, payload_taker take, void *context)
 {
     uint64_t id = take_number(&body);
-    if (!takes_payloads(id))
+    if (!function_takes_payloads(id))
         return;
     const struct api_function *row = &api_functions[id];
     for (skip_numbers(&body, 5); body.at < body.end;) {

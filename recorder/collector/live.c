@@ -63,7 +63,7 @@ static void index_record(struct folding *folding, unsigned type, struct cursor b
     }
 }
 
-static bool is_kept(const struct folding *folding, const struct trace_event *event)
+static inline bool is_kept(const struct folding *folding, const struct trace_event *event)
 {
     if (!folding->fold->has_future)
         return false;
@@ -166,8 +166,7 @@ static bool has_lost_its_stand_in(const struct folding *folding, const struct tr
 static void make_inner(uint8_t *entry, size_t size)
 {
     struct cursor body = {entry, entry + size, false};
-    for (unsigned i = 0; i < 3; i++)
-        take_number(&body);
+    skip_numbers(&body, 3);
     entry[body.at - entry] ^= CALL_DELEGATED;
     entry[body.at - entry] |= CALL_INNER;
 }
@@ -178,13 +177,13 @@ static void note_payload(void *context, uint64_t payload)
     ARRAY_PUSH(&fold->payloads, payload);
 }
 
-static void write_kept(const struct folding *folding)
+static void write_kept(const struct folding *folding, size_t most_bytes)
 {
     struct fold *fold = folding->fold;
     uint64_t dropped = 0;
     ARRAY_EACH(span, &folding->process.calls)
-        dropped += !is_kept(folding, &folding->process.events.items[span->enter]);
-    uint8_t *records = must_alloc(kept_bytes(folding) + 2 * (size_t)MARKER_BYTES, 1);
+        dropped += !folding->kept[span->enter];
+    uint8_t *records = must_alloc(most_bytes + 2 * (size_t)MARKER_BYTES, 1);
     uint8_t *at = put_marker(records, RECORD_CUT, folding->earlier + dropped);
     fold->record_count = fold->payloads.count = 0;
     ARRAY_EACH(event, &folding->process.events) {
@@ -211,14 +210,14 @@ void live_fold(struct fold *fold, const uint8_t *records, size_t size)
     for (unsigned type; (type = take_record(&cursor, &body));)
         index_record(&folding, type, body);
     folding.kept = must_alloc(folding.process.events.count, sizeof *folding.kept);
-    if (fold->has_future) {
+    if (fold->has_future)
         liveness_mark(&folding);
-        if (kept_bytes(&folding) > fold->limit) {
-            shed(&folding, true);
-            shed(&folding, false);
-        }
+    size_t most_bytes = kept_bytes(&folding);
+    if (most_bytes > fold->limit) {
+        shed(&folding, true);
+        shed(&folding, false);
     }
-    write_kept(&folding);
+    write_kept(&folding, most_bytes);
     free(folding.kept);
     ARRAY_FREE(&folding.process.events);
     ARRAY_FREE(&folding.process.calls);

@@ -27,5 +27,7 @@ void live_free(struct fold *fold);
 
 typedef void (*payload_taker)(void *context, uint64_t payload);
 
+bool function_takes_payloads(uint64_t id);
+
 /* Passes on each payload that a record names. */
 void record_each_payload(unsigned type, struct cursor body, payload_taker take, void *context);

@@ -31,6 +31,12 @@ static inline bool *folding_mark(struct folding *folding, const struct call *cal
     return &folding->kept[call->span.enter];
 }
 
+static inline void skip_numbers(struct cursor *body, unsigned count)
+{
+    for (; count && body->at < body->end; body->at++)
+        count -= *body->at < 0x80;
+}
+
 /* lifetimes.c */
 
 enum effect lifetime_effect(const struct api_function *row);
@@ -56,6 +62,9 @@ void lifetime_list_uses(const struct call *call, object_uses *uses);
 
 /* Equal for two calls if the later one undoes what the earlier one did to an object. */
 uint64_t lifetime_setting_key(const struct call *call);
+
+/* That key, if the function sets only its first argument and needs no other object; else 0. */
+uint64_t lifetime_plain_setting_key(const struct api_function *row);
 
 /* liveness.c */
 

@@ -187,11 +187,21 @@ static void pass_destruction(struct walk *walk, const struct call *call)
     }
 }
 
+static void *epoch_mark(uint32_t epoch)
+{
+    return (void *)((uintptr_t)epoch + 1);
+}
+
 /* Whether no later call has undone this setting since the object was last used. */
 static bool is_latest(struct walk *walk, uint64_t key, uint32_t epoch)
 {
-    void *mark = (void *)((uintptr_t)epoch + 1);
-    return map_get(&walk->settings, key) != mark && map_put(&walk->settings, key, mark);
+    return map_get(&walk->settings, key) != epoch_mark(epoch) &&
+           map_put(&walk->settings, key, epoch_mark(epoch));
+}
+
+static uint64_t key_of_setting_on(uint64_t setting_key, uint64_t object_key)
+{
+    return setting_key * 0x9e3779b97f4a7c15U + object_key;
 }
 
 static bool sets_something_needed(struct walk *walk, const struct call *call)
@@ -202,9 +212,24 @@ static bool sets_something_needed(struct walk *walk, const struct call *call)
         const struct object *object = object_of(walk, use->key);
         if ((use->use == USE_CHANGES && is_needed(object)) ||
             (use->use == USE_FINDS && object->is_wanted))
-            any |= is_latest(walk, key * 0x9e3779b97f4a7c15U + use->key, object->epoch);
+            any |= is_latest(walk, key_of_setting_on(key, use->key), object->epoch);
     }
     return any;
+}
+
+/*
+ * Most settings of a descriptor are soon overwritten, which shows without decoding the whole call.
+ * `entry` is what follows the function.
+ */
+static bool sets_nothing_needed(struct walk *walk, uint64_t plain_key, struct cursor *entry)
+{
+    skip_numbers(entry, 5);
+    if (take_number(entry) != 0)
+        return false;
+    uint64_t handle = take_number(entry);
+    const struct object *object = object_of(walk, handle);
+    return !is_needed(object) || map_get(&walk->settings, key_of_setting_on(plain_key, handle)) ==
+                                     epoch_mark(object->epoch);
 }
 
 static bool configures_last(struct walk *walk, const struct call *call)
@@ -336,13 +361,22 @@ static void keep_ends_of_earlier_objects(struct walk *walk)
     }
 }
 
-static enum effect effect_of(uint64_t function)
+struct traits {
+    bool are_known;
+    enum effect effect;
+    uint64_t plain_key;
+};
+
+static const struct traits *traits_of(uint64_t function)
 {
-    static uint8_t *effects; /* by function, plus 1 */
-    effects = effects ? effects : must_alloc(api_function_count, 1);
-    if (!effects[function])
-        effects[function] = (uint8_t)(lifetime_effect(&api_functions[function]) + 1);
-    return effects[function] - 1;
+    static struct traits *all;
+    const struct api_function *row = &api_functions[function];
+    if (!all)
+        all = must_alloc(api_function_count, sizeof *all);
+    if (!all[function].are_known)
+        all[function] =
+            (struct traits){true, lifetime_effect(row), lifetime_plain_setting_key(row)};
+    return &all[function];
 }
 
 static void take_event(struct walk *walk, uint32_t position)
@@ -358,12 +392,16 @@ static void take_event(struct walk *walk, uint32_t position)
     const struct trace_span *span = &folding->process.calls.items[event->call];
     struct cursor body = event_body(&folding->process.events.items[span->enter]);
     uint64_t function = take_number(&body);
-    enum effect effect = effect_of(function);
+    const struct traits *traits = traits_of(function);
+    enum effect effect = traits->effect;
     bool acts_at_entry = span->exit == NO_EVENT || effect == EFFECT_DESTROYS;
     bool is_unsupported = api_functions[function].action == ACTION_UNSUPPORTED;
     struct call call;
     if (acts_at_entry != (event->type == RECORD_ENTER) ||
         (!effect && span->exit != NO_EVENT && !walk->open_captures && !is_unsupported))
+        return;
+    if (traits->plain_key && !acts_at_entry && !walk->open_captures &&
+        !folding->kept[span->enter] && sets_nothing_needed(walk, traits->plain_key, &body))
         return;
     call_decode(&folding->trace, &folding->process, event->call, &call);
     folding->lost_track |= is_unsupported && call_succeeded(&call) && !(call.flags & CALL_INNER);

@@ -125,8 +125,12 @@ static void note_payload(void *context, uint64_t payload)
 
 static void follow_entry(struct window *window, struct piece *piece, struct cursor body)
 {
+    const uint8_t *start = body.at;
     uint64_t function = take_number(&body);
     piece->calls++;
+    if (function_takes_payloads(function))
+        record_each_payload(RECORD_ENTER, (struct cursor){start, body.end, false}, note_payload,
+                            &piece->segment);
     if (function < api_function_count && api_functions[function].library >= API_CUDNN) {
         uint64_t number = take_number(&body);
         window->watched[number % WATCHED_CALLS] =
@@ -152,6 +156,17 @@ static void follow_exit(struct window *window, struct piece *piece, struct curso
     }
 }
 
+static void follow_other(struct piece *piece, unsigned type, struct cursor body)
+{
+    record_each_payload(type, body, note_payload, &piece->segment);
+    piece->segment.is_checkpoint |= type == RECORD_CHECKPOINT;
+    piece->segment.unloads |= type == RECORD_UNLOADED;
+    if (type == RECORD_FAULT) {
+        piece->failed_call = take_number(&body);
+        piece->status = take_number(&body);
+    }
+}
+
 static void take_piece(struct window *window, struct cursor *cursor, struct piece *piece)
 {
     uint64_t most = window->budget / 32 < MAX_BLOCK_BYTES ? window->budget / 32 : MAX_BLOCK_BYTES;
@@ -167,19 +182,12 @@ static void take_piece(struct window *window, struct cursor *cursor, struct piec
             return;
         }
         piece->records++;
-        if (type == RECORD_EXIT) {
+        if (type == RECORD_EXIT)
             follow_exit(window, piece, body);
-            continue;
-        }
-        record_each_payload(type, body, note_payload, &piece->segment);
-        piece->segment.is_checkpoint |= type == RECORD_CHECKPOINT;
-        piece->segment.unloads |= type == RECORD_UNLOADED;
-        if (type == RECORD_ENTER) {
+        else if (type == RECORD_ENTER)
             follow_entry(window, piece, body);
-        } else if (type == RECORD_FAULT) {
-            piece->failed_call = take_number(&body);
-            piece->status = take_number(&body);
-        }
+        else
+            follow_other(piece, type, body);
     }
 }
 
