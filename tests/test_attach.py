@@ -139,7 +139,7 @@ def test_standby_does_not_grow_with_the_work(tmp_path):
     with recorded("--standby", "-o", trace) as job:
         job.do(*["launch touch", "upload", "free", "allocate 64"] * 300)
         assert job.finish() == 0
-    assert len(calls(trace)) < 20
+    assert 0 < len(calls(trace)) < 20
     assert rows(trace, "SELECT count(*) FROM payloads") == [(0,)]
     code, verdict = report("explain", trace)
     assert code == 125 and any("on standby" in each for each in verdict["unchecked"])

@@ -40,6 +40,7 @@ bool attachment_begin(struct collection *collection, const struct control_reques
     struct control *control = &collection->control;
     if (!header->standby)
         return fail(error, "it is already being recorded");
+    window_forget_ended(collection->window);
     window_drop_calls(collection->window);
     /* A table that fills the budget would leave the window no room, and end the collector. */
     uint64_t table_bytes = writer_used_bytes(collection->writer);

@@ -200,9 +200,17 @@ static bool collect(struct collection *collection)
 {
     struct session_header *header = collection->header;
     uint64_t committed_ns = monotonic_ns();
+    int64_t known_processes = 0;
     while (!job_has_ended(collection) && !writer_has_failed(collection->writer)) {
         uint32_t doorbell = header->doorbell;
-        if (!drain_all(collection))
+        bool is_busy = drain_all(collection);
+        /* Or the last calls of a process would come after its successor's, and outlast them. */
+        if (collection->processes != known_processes) {
+            known_processes = collection->processes;
+            window_forget_ended(collection->window);
+            retire_ended(collection);
+        }
+        if (!is_busy)
             futex_wait(&header->doorbell, doorbell, IDLE_WAIT_MS);
         control_serve(collection);
         if (monotonic_ns() - committed_ns > COMMIT_INTERVAL_NS) {

@@ -94,6 +94,7 @@ struct window_ending window_close(struct window *window)
     struct window_ending ending = window_sum_up(window);
     writer_end_dropping(window->writer);
     ARRAY_FREE(&window->segments);
+    ARRAY_FREE(&window->ended);
     map_free(&window->running, NULL);
     free(window);
     return ending;
@@ -104,9 +105,30 @@ void window_ask_checkpoint(struct window *window)
     window->header->checkpoints.demands++;
 }
 
+/* Objects that a fold has kept for it can now go too, so that block is folded once more. */
+static void forget_process(struct window *window, int64_t process)
+{
+    struct segment *last = NULL;
+    map_remove(&window->running, (uint64_t)process);
+    ARRAY_EACH(segment, &window->segments)
+        last = segment->process == process ? segment : last;
+    if (last)
+        last->is_folded = false;
+}
+
+void window_forget_ended(struct window *window)
+{
+    ARRAY_EACH(process, &window->ended)
+        forget_process(window, *process);
+    ARRAY_FREE(&window->ended);
+}
+
 void window_end_process(struct window *window, int64_t process)
 {
-    map_remove(&window->running, (uint64_t)process);
+    if (window->header->standby)
+        ARRAY_PUSH(&window->ended, process);
+    else
+        forget_process(window, process);
 }
 
 /* The records of one block. A checkpoint starts a block, and a failure ends one. */

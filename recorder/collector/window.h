@@ -36,7 +36,10 @@ struct window_ending window_close(struct window *window);
  */
 bool window_add_records(struct window *window, int64_t process, const uint8_t *records, size_t size,
                         bool is_behind);
+
+/* On standby the process's objects stay until window_forget_ended(), in case the job is over. */
 void window_end_process(struct window *window, int64_t process);
+void window_forget_ended(struct window *window);
 
 /* Whether a chunk of that size may push something out, so earlier records must come first. */
 bool window_is_tight(struct window *window, size_t size);

@@ -57,6 +57,7 @@ struct window {
     uint64_t base_bytes, code_bytes;
     ARRAY(struct segment) segments; /* in order of id */
     struct map running;             /* processes */
+    ARRAY(int64_t) ended;           /* on standby; they count as running until they are forgotten */
     struct seal seals[MAX_SEALS];
     size_t seal_count;
     struct watched_call {

@@ -28,6 +28,7 @@ enum {
     MOST_ARGUMENT_BYTES = 600,
     PIECE_EVERY = 300,
     QUESTION_EVERY = 4000,
+    LONG_RECORD_EVERY = 5000,
 };
 
 static uint8_t pattern[CHUNK_BYTES + MOST_ARGUMENT_BYTES];
@@ -35,13 +36,19 @@ static atomic_int writers_left = WRITERS;
 static uint64_t last_number, last_of_writer[WRITERS], calls, exits, drops, pieces;
 static atomic_uint exits_written;
 
+/* A few records are longer than a block. */
+static size_t argument_bytes(uint64_t place)
+{
+    return place % LONG_RECORD_EVERY ? place % MOST_ARGUMENT_BYTES : BLOCK_BYTES;
+}
+
 static void *write_calls(void *argument)
 {
     uint32_t writer = (uint32_t)(uintptr_t)argument;
     for (uint64_t i = 1; i <= CALLS; i++) {
         struct call_opening opening = {.function = 1, .thread = writer, .parent = i};
         opening.now_ns = monotonic_ns();
-        uint64_t number = channel_enter(&opening, pattern + writer, i % MOST_ARGUMENT_BYTES, false);
+        uint64_t number = channel_enter(&opening, pattern + writer, argument_bytes(i), false);
         if (number) {
             channel_exit(0, number, opening.now_ns, NULL, 0);
             atomic_fetch_add_explicit(&exits_written, 1, memory_order_relaxed);
@@ -65,7 +72,7 @@ static void check_entry(struct cursor body)
     uint64_t writer = take_number(&body);
     take_number(&body);
     CHECK(writer < WRITERS && (drops || place == last_of_writer[writer] + 1));
-    CHECK(cursor_size(body) == place % MOST_ARGUMENT_BYTES);
+    CHECK(cursor_size(body) == argument_bytes(place));
     CHECK(memcmp(body.at, pattern + writer, cursor_size(body)) == 0);
     last_of_writer[writer] = place;
     calls++;
@@ -125,7 +132,7 @@ static void join_own_session(void)
 
 int main(int count, char **words)
 {
-    static uint8_t block[2 * CALL_RING_BYTES];
+    static uint8_t block[CALL_RING_BYTES];
     pthread_t writers[WRITERS];
     for (size_t i = 0; i < sizeof pattern; i++)
         pattern[i] = (uint8_t)(i * 7 + (i >> 8));
