@@ -35,6 +35,15 @@ static inline void *array_grown(void *items, size_t count, size_t *capacity, siz
     for (__typeof__(*(array)->items) *item = (array)->items;                                       \
          item && item < (array)->items + (array)->count; item++)
 
+/* Removes a pointer from an array of them, whose order does not matter. */
+#define ARRAY_DROP(array, pointer)                                                                 \
+    ARRAY_EACH(candidate, array) {                                                                 \
+        if (*candidate == (pointer)) {                                                             \
+            *candidate = (array)->items[--(array)->count];                                         \
+            break;                                                                                 \
+        }                                                                                          \
+    }
+
 #define ARRAY_FREE(array)                                                                          \
     do {                                                                                           \
         free((array)->items);                                                                      \

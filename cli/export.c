@@ -5,6 +5,7 @@
 #include "cli/export/formats.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/patience.h"
 #include "cli/terminal.h"
 #include "replayer/explain/explain.h"
 #include "replayer/reproducer/reproducer.h"
@@ -113,12 +114,16 @@ static int run(int count, char **words)
                                             {"output", required_argument, NULL, 'o'},
                                             {"ptx-from", required_argument, NULL, 'p'},
                                             {"json", no_argument, NULL, 'j'},
+                                            PATIENCE_OPTIONS,
                                             {0}};
     struct report omissions = {0};
     struct request request = {.replay = {.target = TARGET_CPU, .wants_only_the_cause = true},
                               .omissions = &omissions};
     const char *name = NULL;
+    patience_defaults(&request.replay);
     for (int option; (option = next_option(count, words, "o:", options)) != -1;) {
+        if (!patience_take(option, &request.replay))
+            return EXIT_UNUSABLE;
         if (option == 't')
             name = optarg;
         if (option == 'o')
@@ -152,12 +157,12 @@ static int run(int count, char **words)
 const struct command export_command = {
     .name = "export",
     .purpose = "Turn a trace into a C program, a web page or a Perfetto trace",
-    .usage = "TRACE --to c|html|perfetto -o PATH [--ptx-from FILE] [--json]",
-    .help = "  --to c           a folder with a program that needs only NVIDIA's libraries\n"
-            "  --to html        one offline page, with the verdict of `explain`\n"
-            "  --to perfetto    a timeline for Perfetto\n"
-            "  -o PATH          where to write it\n"
-            "  --ptx-from FILE  for the verdict, take missing PTX from this other build\n"
-            "  --json           print one JSON object\n",
+    .usage = "TRACE --to c|html|perfetto -o PATH [--ptx-from FILE] [--timeout SECONDS] [--json]",
+    .help = "  --to c             a folder with a program that needs only NVIDIA's libraries\n"
+            "  --to html          one offline page, with the verdict of `explain`\n"
+            "  --to perfetto      a timeline for Perfetto\n"
+            "  -o PATH            where to write it\n"
+            "  --ptx-from FILE    for the verdict, take missing PTX from this other "
+            "build\n" PATIENCE_HELP "  --json             print one JSON object\n",
     .run = run,
 };

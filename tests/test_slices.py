@@ -56,6 +56,13 @@ def test_what_time_did_not_allow_is_listed_and_never_proven_or_clean(variant, co
     assert any("the time ran out" in text for text in verdict["unchecked"])
 
 
+def test_export_honours_the_time_limit(tmp_path):
+    page = tmp_path / "page.html"
+    done = culprit("export", record_endless(tmp_path, 1), "--to=html", "-o", page, "--timeout=1")
+    assert done.returncode == 0, done.stderr
+    assert "the time ran out" in page.read_text()
+
+
 def test_progress_is_shown_on_a_terminal_and_wiped(tmp_path):
     trace = record_endless(tmp_path, 2)
     ours, theirs = pty.openpty()

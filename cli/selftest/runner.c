@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/files.h"
 #include "cli/selftest/checks.h"
 
 enum {
@@ -124,12 +125,11 @@ static void watch_child(pid_t child, time_t deadline)
 bool run_checks(void)
 {
     time_t deadline = seconds_now() + TOTAL_SECONDS;
-    const char *temporary = getenv("TMPDIR");
     int shared = memfd_create("culprit-selftest", 0);
     if (shared < 0 || ftruncate(shared, sizeof *selftest) != 0 || !map_shared(shared))
         return false;
     snprintf(selftest->folder, sizeof selftest->folder, "%s/culprit-selftest-XXXXXX",
-             temporary && *temporary ? temporary : "/tmp");
+             temporary_folder());
     if (!mkdtemp(selftest->folder))
         return false;
     while (selftest->current < check_count) {

@@ -30,12 +30,3 @@ CUresult context_health(const struct context *context);
 CUresult context_find(CUcontext handle, struct context **context);
 
 void context_default_settings(struct context *context);
-
-/* Removes a pointer from an array of them, whose order does not matter. */
-#define ARRAY_DROP(array, pointer)                                                                 \
-    ARRAY_EACH(candidate, array) {                                                                 \
-        if (*candidate == (pointer)) {                                                             \
-            *candidate = (array)->items[--(array)->count];                                         \
-            break;                                                                                 \
-        }                                                                                          \
-    }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "replayer/cpu/reference/names.h"
 #include "replayer/reproducer/program.h"
 #include "replayer/reproducer/signatures.h"
 #include "schema/api/shapes.h"
@@ -61,12 +62,8 @@ static struct api_shape shape_of(const struct passing *passing)
 /* By this build's name for it, never the trace's. */
 static struct expression enum_expression(const char *type, int value)
 {
-    for (const struct api_constant *each = api_constants; each < api_constants + api_constant_count;
-         each++) {
-        if (each->value == value && strcmp(each->type, type) == 0)
-            return expression_of("%s", each->name);
-    }
-    return expression_of("%d", value);
+    const char *name = enum_value_find(type, value);
+    return name ? expression_of("%s", name) : expression_of("%d", value);
 }
 
 static struct expression real_expression(uint64_t word, unsigned width)
