@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "libraries", "pytorch")
+pytest.register_assert_rewrite("harness", "libraries", "tests")
 
 from harness import CULPRIT, SANITIZER_EXIT_CODE  # noqa: E402
 

@@ -15,8 +15,11 @@ __all__ = [
     "CUDA_LIB_DIR",
     "CUDNN_DIR",
     "CULPRIT",
+    "EMULATED_LIBRARIES",
     "EMULATOR_DIR",
+    "HANG_SECONDS",
     "INCLUDE_FLAGS",
+    "ON_EMULATED_GPU",
     "REPO",
     "SANITIZER_EXIT_CODE",
     "compile_c",
@@ -25,6 +28,7 @@ __all__ = [
     "record",
     "report",
     "run",
+    "start",
 ]
 
 CULPRIT = BUILD / "cli/culprit"
@@ -32,6 +36,8 @@ EMULATOR_DIR = BUILD / "emulator"
 CUDA_LIB_DIR = required_library("cudart").parent
 CUDNN_DIR = required_library("cudnn").parent
 INCLUDE_FLAGS = toolkit.include_flags()
+EMULATED_LIBRARIES = ("--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR)
+ON_EMULATED_GPU = ("--on", "gpu", *EMULATED_LIBRARIES)
 
 # The sanitizers' own default, 1, is also culprit's "fault".
 SANITIZER_EXIT_CODE = 97
@@ -39,20 +45,25 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+:\d+: runtime error: ")
 HANG_SECONDS = 120
 
 
-def run(*argv, env=None, cwd=None, input=None):
-    """Returns a CompletedProcess with text. `env` adds variables; a None value removes one."""
+def start(*argv, env=None, **options):
+    """In its own session, with pipes of text. `env` adds variables; a None value removes one."""
     merged = {**os.environ, **(env or {})}
-    with subprocess.Popen(
+    return subprocess.Popen(
         [str(word) for word in argv],
         env={name: str(value) for name, value in merged.items() if value is not None},
-        cwd=cwd,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
         start_new_session=True,
-    ) as process:
+        **options,
+    )
+
+
+def run(*argv, env=None, cwd=None, input=None):
+    """As `start`, but it waits, and returns a CompletedProcess."""
+    with start(*argv, env=env, cwd=cwd) as process:
         try:
             stdout, stderr = process.communicate(input, timeout=HANG_SECONDS)
         except BaseException:

@@ -11,18 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from control import (
-    Attached,
-    Running,
-    Service,
-    meta,
-    recorded,
-    service,
-    standby_variables,
-    wait_until,
-)
 from harness import CULPRIT, EMULATOR_DIR, REPO, compile_c, culprit, report
-from recorder import calls, rows, shown
+from tests.control import Attached, Running, Service, meta, recorded, service, standby_variables
+from tests.recorder import calls, rows, shown
+from tests.waiting import await_end, await_that
 
 NOBODY = 65534
 REQUEST_BYTES = 32 + 4096
@@ -52,13 +44,6 @@ def collector_of(pid):
     return int.from_bytes(credentials[:4], "little"), address
 
 
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except OSError:
-        return True
-
-
 @pytest.mark.parametrize("how", ["record", "env"])
 def test_a_fault_after_attaching_is_proven_on_objects_from_before(tmp_path, how):
     trace = tmp_path / "t.culprit"
@@ -80,7 +65,7 @@ def test_a_fault_after_attaching_is_proven_on_objects_from_before(tmp_path, how)
     assert "512-byte buffer" in cause["summary"]
     assert list(tmp_path.iterdir()) == [trace]
     assert trace.stat().st_mode & 0o777 == 0o600
-    wait_until(lambda: has_ended(collector))
+    await_end(collector)
 
 
 @pytest.mark.parametrize("how", ["record", "env"])
@@ -97,7 +82,7 @@ def test_a_detached_job_goes_on_and_can_be_attached_again(tmp_path, how):
         with Attached(job.pid, "-o", second) as attached:
             job.do("launch touch", "sync")
             attached.process.kill()
-            wait_until(lambda: meta(second, "complete"))
+            await_that(lambda: meta(second, "complete"))
         job.do("free")
         with Attached(job.pid, "-o", third, "--json") as attached:
             job.do("launch scatter")
@@ -179,9 +164,9 @@ def test_a_busy_job_on_the_real_cudnn_is_attached_to(tmp_path):
     trace = tmp_path / "job.culprit"
     loop = compile_c(REPO / "bench/descriptor_loop.c", "-pthread", "-lcudnn")
     with Running(loop, 10**12, 2, env=standby_variables()) as job:
-        wait_until(lambda: len(os.listdir(f"/proc/{job.process.pid}/task")) >= 3)
+        await_that(lambda: len(os.listdir(f"/proc/{job.process.pid}/task")) >= 3)
         with Attached(job.process.pid, "--budget", "4M", cwd=tmp_path) as attached:
-            wait_until(lambda: rows(trace, "SELECT sum(calls) > 100 FROM processes") == [(1,)])
+            await_that(lambda: rows(trace, "SELECT sum(calls) > 100 FROM processes") == [(1,)])
             attached.detach()
         assert job.process.poll() is None
     assert trace.stat().st_size <= 4 << 20

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from harness import REPO, culprit, record, report, run
-from libraries import ON_EMULATED_GPU, check_job, record_job, with_outputs
+from harness import ON_EMULATED_GPU, REPO, culprit, record, report, run
+from libraries import check_job, record_job, with_outputs
 from scripts.programs import required_library
 
 REFUSALS = [

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import compile_c, record, report
-from tests.ranks import HERE, ON_EMULATED_GPU
+from harness import ON_EMULATED_GPU, compile_c, record, report
+from tests.ranks import HERE
 
 
 def record_scene(folder, scene, flags=(), profile="cpu:t4,count=3"):

@@ -6,9 +6,11 @@ import signal
 
 import pytest
 
-from control import Service, meta, recorded, wait_until
 from harness import EMULATOR_DIR, REPO, culprit, report, run
-from recorder import calls, rows, shown
+from tests.control import Service, meta, recorded
+from tests.faults import children_of
+from tests.recorder import calls, rows, shown
+from tests.waiting import await_that
 
 ENDLESS = "cpu:steps=0"
 WILD_INDEX = 2_000_000_000
@@ -90,7 +92,7 @@ def seal_by_the_job(job, _):
 
 def seal_by_signal(job, trace):
     job.process.send_signal(signal.SIGUSR1)
-    wait_until(lambda: meta(trace, "sealed"))
+    await_that(lambda: meta(trace, "sealed"))
 
 
 @pytest.mark.parametrize("seal", [seal_by_request, seal_by_the_job, seal_by_signal])
@@ -116,11 +118,10 @@ def test_a_schedulers_signal_and_kill_leave_a_sealed_trace(trace):
 
     with recorded("-o", trace, preexec_fn=ignore) as job:
         job.do("launch scatter")
-        with open(f"/proc/{job.process.pid}/task/{job.process.pid}/children") as children:
-            everyone = [job.process.pid, *map(int, children.read().split())]
+        everyone = [job.process.pid, *children_of(job.process.pid)]
         for pid in everyone:
             os.kill(pid, signal.SIGTERM)
-        wait_until(lambda: meta(trace, "sealed"))
+        await_that(lambda: meta(trace, "sealed"))
         for pid in everyone:
             os.kill(pid, signal.SIGKILL)
     assert "signal 15" in meta(trace, "sealed")
@@ -145,7 +146,7 @@ def test_the_watchdog_names_the_kernel_that_hangs(trace, before, wait):
                 each["kernel"] for each in report("explain", trace)[1]["findings"]
             ] == ["spin"]
 
-        wait_until(is_stuck_in_spin)
+        await_that(is_stuck_in_spin)
         job.process.terminate()
         assert job.finish() == 128 + signal.SIGTERM
     code, verdict = report("explain", trace)
@@ -158,7 +159,7 @@ def test_a_wait_that_ends_is_no_hang(trace, tmp_path, wait):
     with recorded("-o", trace, "--watchdog", "0.05") as job:
         job.do(f"hold {tmp_path}/go", "launch touch")
         job.tell(wait)
-        assert "watchdog" in wait_until(lambda: meta(trace, "sealed"))
+        assert "watchdog" in await_that(lambda: meta(trace, "sealed"))
         (tmp_path / "go").touch()
         assert job.finish() == 0
     _, verdict = report("explain", trace)

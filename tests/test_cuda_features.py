@@ -7,10 +7,9 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from harness import EMULATOR_DIR, culprit, record, report
+from harness import EMULATOR_DIR, ON_EMULATED_GPU, culprit, record, report
 from tests.jobs.manifest import FEATURE_JOBS, GRAPHS, MEMORY_KINDS, TOGETHER, Job, Program
 from tests.jobs.trial import Trial
-from tests.pytorch import ON_EMULATED_GPU
 from tests.test_jobs import MODES
 from tests.test_reproducer import again, cause, exported
 

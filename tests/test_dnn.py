@@ -1,7 +1,7 @@
 """The reference cuDNN's descriptors, against the real library."""
 
-from emulator import PROGRAMS, emulate
 from harness import compile_c, run
+from tests.emulator import PROGRAMS, emulate
 
 BAD_PARAM, NOT_SUPPORTED = 2000, 3000
 

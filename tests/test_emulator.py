@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from emulator import PROGRAMS, emulate
 from harness import CUDA_LIB_DIR, CUDNN_DIR, EMULATOR_DIR, compile_c, compile_job, run
+from tests.emulator import PROGRAMS, emulate
 
 # The cases that check themselves, each with the profile that it needs.
 RUNTIME_CASES = {

@@ -2,11 +2,18 @@
 
 import pytest
 
-from harness import CULPRIT, EMULATOR_DIR, REPO, compile_c, compile_job, culprit, record, report
+from harness import (
+    CULPRIT,
+    ON_EMULATED_GPU,
+    REPO,
+    compile_c,
+    compile_job,
+    culprit,
+    record,
+    report,
+)
 from tests.jobs.manifest import JOBS
 from tests.recorder import HERE, calls, needs_no_driver, record_scene, rows
-
-ON_EMULATED_GPU = ["--on", "gpu", "--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR]
 
 
 def explained(folder, scene, *args, **options):

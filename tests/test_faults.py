@@ -15,7 +15,7 @@ import pytest
 from harness import CULPRIT, HANG_SECONDS, compile_c, record, report, run
 from scripts.paths import REPO
 from tests.faults import HERE, Recording, faulty
-from tests.ranks import await_end, await_that, has_ended
+from tests.waiting import await_end, await_that, has_ended
 
 DONE = (7, "done\n")
 VICTIMS = [

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from harness import CUDNN_DIR, REPO, compile_job, culprit, record, report
-from libraries import ON_EMULATED_GPU, check_answers, check_job
+from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, compile_job, culprit, record, report
+from libraries import check_answers, check_job
 from scripts.paths import FRONTEND_HEADERS
 from tests.versions import H100
 

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import CUDNN_DIR, EMULATOR_DIR, REPO, culprit, report
+from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, culprit, report
 from tests.importing import (
     entry_of,
     error_entry,
@@ -27,8 +27,7 @@ def findings(trace, *command):
 
 
 def replay_on_emulator(trace):
-    options = "--on", "gpu", "--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR
-    return report("replay", trace, *options)[1]
+    return report("replay", trace, *ON_EMULATED_GPU)[1]
 
 
 @pytest.mark.parametrize("major", [7, 8, 9])

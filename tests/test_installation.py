@@ -19,8 +19,8 @@ from harness import (
     report,
     run,
 )
-from recorder import needs_no_driver, record_real, rows
 from scripts import conda
+from tests.recorder import needs_no_driver, record_real, rows
 
 SCALE = Path(__file__).parent / "installation/scale.c"
 CLEAR = {"LD_LIBRARY_PATH": None}

@@ -7,13 +7,20 @@ import time
 
 import pytest
 
-from harness import CULPRIT, compile_job, culprit, record, report
+from harness import (
+    CULPRIT,
+    EMULATED_LIBRARIES,
+    ON_EMULATED_GPU,
+    compile_job,
+    culprit,
+    record,
+    report,
+)
 from tests import importing, libraries, reported
 from tests.jobs.manifest import FEATURE_JOBS, JOBS
 from tests.pytorch import record_script, wheel_options
 from tests.recorder import calls, record_real, rows
 from tests.reducing import (
-    EMULATED_GPU,
     HERE,
     cause,
     check_minimized,
@@ -37,7 +44,7 @@ def sample(cases, *quick):
 
 
 def fails_on_gpu(trace, **options):
-    verdict = report("replay", trace, "--on", "gpu", *EMULATED_GPU, **options)[1]
+    verdict = report("replay", trace, *ON_EMULATED_GPU, **options)[1]
     return verdict["reproduced"] and verdict["findings"][0]["call"]
 
 
@@ -85,7 +92,7 @@ def test_it_keeps_the_finding_of_any_program(seeds, tmp_path):
 def test_a_gpu_runs_forward_and_saves_the_inputs(profile, tmp_path):
     for seed in (1, 7):
         trace = record_case(tmp_path, "random", seed)[1]
-        options = ("--on", "gpu", *EMULATED_GPU)
+        options = ON_EMULATED_GPU
         summary, _ = check_minimized(trace, *options, env={"CULPRIT_EMULATOR": profile or None})
         assert summary["used_gpu"]
 
@@ -106,7 +113,7 @@ def test_a_gpu_lets_the_cpu_prove_a_fault_whose_input_it_cannot_compute(tmp_path
     assert launches(small, "make_index")
 
     card = {"CULPRIT_PTX_FROM": other_build}
-    summary = report("minimize", trace, "-o", small, *EMULATED_GPU, env=card)[1]
+    summary = report("minimize", trace, "-o", small, *EMULATED_LIBRARIES, env=card)[1]
     assert (summary["used_gpu"], summary["shown_on_cpu"], summary["kept_bytes"]) == (True, True, 4)
     found = cause(small)
     assert (found["kind"], found["certainty"]) == ("out-of-bounds-read", "proven")
@@ -160,9 +167,7 @@ def test_a_library_bug_keeps_its_real_inputs(tmp_path):
     trace = reported.record_case(tmp_path, "plain", profile=DEFECT)[1]
     summary, small = check_minimized(trace, "--on", "cpu")
     assert (summary["finding"]["kind"], summary["zeroed"]) == ("library-bug", False)
-    verdict = report(
-        "replay", small, "--on", "gpu", *EMULATED_GPU, env={"CULPRIT_EMULATOR": DEFECT}
-    )
+    verdict = report("replay", small, *ON_EMULATED_GPU, env={"CULPRIT_EMULATOR": DEFECT})
     assert verdict[1]["findings"][0]["call"] == summary["finding"]["call"]
 
 
@@ -201,7 +206,7 @@ def test_a_wrong_result_keeps_all_that_describes_its_call(job, tmp_path):
     summary, small = check_minimized(trace, most_calls=150)
     assert summary["finding"]["kind"] == "wrong-result"
     assert summary["steps"][0]["kept"]
-    assert report("replay", small, "--on", "gpu", *EMULATED_GPU)[1]["snapshot_bytes_differing"] > 0
+    assert report("replay", small, *ON_EMULATED_GPU)[1]["snapshot_bytes_differing"] > 0
     assert report("redact", small, "-o", tmp_path / "redacted", "--timeout", 10)[1]["reproduces"]
 
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from harness import EMULATOR_DIR, REPO, record, report, run
-from tests.ranks import ON_EMULATED_GPU, collectives, real_nccl, record_ranks, with_nccl
+from harness import EMULATOR_DIR, ON_EMULATED_GPU, REPO, record, report, run
+from tests.ranks import collectives, real_nccl, record_ranks, with_nccl
 from tests.recorder import calls, record_real, rows, shown
 
 sys.path.insert(0, str(REPO / "schema/api"))

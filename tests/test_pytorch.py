@@ -4,9 +4,9 @@ import pytest
 
 from bench.pytorch_cost import TARGET_BYTES
 from harness import report
-from pytorch import check_healthy, record_script
 from scripts.pytorch import RESNET18_WEIGHTS
 from tests.jobs.manifest import PYTORCH_MODELS
+from tests.pytorch import check_healthy, record_script
 
 pytestmark = pytest.mark.pytorch
 

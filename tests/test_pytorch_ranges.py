@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from harness import report
-from pytorch import FOLDER, record_script, wheel_options
+from tests.pytorch import FOLDER, record_script, wheel_options
 
 pytestmark = pytest.mark.pytorch
 

@@ -8,8 +8,9 @@ import pytest
 
 from harness import CULPRIT, compile_c, culprit, record, report, run
 from scripts import conda
-from tests.ranks import HERE, await_that, collectives, finish, record_ranks, start_rank
+from tests.ranks import HERE, collectives, finish, record_ranks, start_rank
 from tests.recorder import calls, descriptors, rows, shown
+from tests.waiting import await_that
 
 LAUNCHERS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 NO_LAUNCHER = dict.fromkeys((*LAUNCHERS, "WORLD_SIZE", "SLURM_STEP_NUM_TASKS"))

@@ -2,15 +2,13 @@
 
 import os
 import signal
-import subprocess
-import time
-from pathlib import Path
 
 import pytest
 
-from harness import CULPRIT, compile_c, compile_job, record, report
-from tests.ranks import await_end
+from harness import CULPRIT, HANG_SECONDS, compile_c, compile_job, record, report, start
+from tests.faults import children_of
 from tests.recorder import HERE, calls, descriptors, record_real, record_scene, rows, scenes, shown
+from tests.waiting import await_end, await_that
 
 SET = "cudnnSetTensor4dDescriptor"
 MORE_THAN_A_RING = 120_000
@@ -57,20 +55,10 @@ class Paused:
     """A recording whose job waits twice for the test."""
 
     def __init__(self, trace, repeats):
-        self.record = subprocess.Popen(
-            [CULPRIT, "record", "-o", trace, "--", descriptors(), "pause", str(repeats)],
-            env={**os.environ, "CULPRIT_PATIENCE_MS": "100"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        command = [CULPRIT, "record", "-o", trace, "--", descriptors(), "pause", repeats]
+        self.record = start(*command, env={"CULPRIT_PATIENCE_MS": 100})
         assert self.record.stdout.readline() == "waiting\n"
-        pid = self.record.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        (self.collector,) = (
-            int(child) for child in children if os.getsid(int(child)) == int(child)
-        )
+        (self.collector,) = (pid for pid in children_of(self.record.pid) if os.getsid(pid) == pid)
 
     def step(self):
         self.record.stdin.write("\n")
@@ -78,7 +66,7 @@ class Paused:
         return self.record.stdout.readline()
 
     def finish(self):
-        _, errors = self.record.communicate(timeout=60)
+        _, errors = self.record.communicate(timeout=HANG_SECONDS)
         return self.record.returncode, errors
 
 
@@ -124,13 +112,11 @@ def test_a_trace_opens_while_it_is_being_written(tmp_path):
     trace = tmp_path / "t"
     paused = Paused(trace, 10)
     paused.step()
-    for _ in range(600):
-        if (listing := shown(trace))["call_count"] == 11:
-            break
-        time.sleep(0.05)
+    await_that(lambda: shown(trace)["call_count"] == 11)
+    listing = shown(trace)
     assert (listing["complete"], len(listing["calls"])) == (False, 11)
     paused.record.terminate()
-    paused.record.wait(timeout=60)
+    paused.record.wait(timeout=HANG_SECONDS)
     assert paused.finish()[0] == 128 + signal.SIGTERM
     assert shown(trace)["complete"] is True
 

@@ -8,12 +8,22 @@ import socket
 import numpy as np
 import pytest
 
-from harness import CUDNN_DIR, compile_c, compile_job, culprit, record, report, run
+from harness import (
+    CUDNN_DIR,
+    EMULATED_LIBRARIES,
+    ON_EMULATED_GPU,
+    compile_c,
+    compile_job,
+    culprit,
+    record,
+    report,
+    run,
+)
 from scripts import toolkit
 from tests import importing, reported
 from tests.pytorch import record_script
 from tests.recorder import rows
-from tests.reducing import EMULATED_GPU, HERE, cause, check_minimized, launches, record_case
+from tests.reducing import HERE, cause, check_minimized, launches, record_case
 from tests.test_reported_failures import CASES as REPORTED
 from tests.test_reported_failures import DEFECT
 from tests.trace_records import ZSTD, blocks, store_block, unpack
@@ -96,7 +106,7 @@ def test_no_marker_is_left_and_the_failure_is(build, flags, tmp_path):
     assert [(each["offset"], each["first_bytes"]) for each in summary["kept"]] == [
         (17 * 4, LABEL.to_bytes(4, "little").hex())
     ]
-    assert report("replay", path, "--on", "gpu", *EMULATED_GPU)[1]["reproduced"]
+    assert report("replay", path, *ON_EMULATED_GPU)[1]["reproduced"]
     assert rows(path, "PRAGMA freelist_count") == [(0,)]
     assert trace.read_bytes() == before
 
@@ -205,7 +215,7 @@ def test_only_a_gpu_can_say_whether_a_library_bug_stays(tmp_path):
     output = ("redact", trace, "-o", tmp_path / "out")
     assert report(*output, "--on", "cpu")[1]["reproduces"] is None
     for profile, reproduces in ((DEFECT, True), ("t4", False)):
-        summary = report(*output, *EMULATED_GPU, env={"CULPRIT_EMULATOR": profile})[1]
+        summary = report(*output, *EMULATED_LIBRARIES, env={"CULPRIT_EMULATOR": profile})[1]
         assert (summary["reproduces"], summary["checked_on"]) == (reproduces, "gpu")
 
 

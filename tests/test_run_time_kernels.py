@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from harness import EMULATOR_DIR, compile_c, compile_job, record, report
-from recorder import HERE
 from scripts import toolkit
+from tests.recorder import HERE
 
 needs_nvrtc = pytest.mark.skipif(not toolkit.find_library("nvrtc"), reason="NVRTC is not installed")
 

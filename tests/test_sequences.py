@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from emulator import emulate
 from harness import CUDNN_DIR, EMULATOR_DIR, REPO, culprit, report, run
 from libraries import check_job, check_larger_spaces, record_job, with_outputs
 from scripts import conda
+from tests.emulator import emulate
 from tests.trace_records import blocks, store_block
 
 OLD_CALLS = ("ForwardInference", "ForwardTraining", "BackwardData", "BackwardWeights")

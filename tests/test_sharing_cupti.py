@@ -3,7 +3,7 @@
 import pytest
 
 from harness import compile_c, record, report, run
-from recorder import HERE, calls, needs_no_driver, record_real, shown
+from tests.recorder import HERE, calls, needs_no_driver, record_real, shown
 
 GIVEN_UP = "given up to the job's own profiler"
 

@@ -7,9 +7,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import CULPRIT, culprit, report
+from harness import CULPRIT, ON_EMULATED_GPU, culprit, report
 from tests.recorder import calls, rows
-from tests.reducing import EMULATED_GPU, launches, record_case, record_endless
+from tests.reducing import launches, record_case, record_endless
 
 slow = pytest.mark.slow
 
@@ -96,7 +96,7 @@ def test_a_slice_gives_what_the_host_computed(seeds, tmp_path):
     assert left_out > 0
 
 
-@pytest.mark.parametrize("device", [(), ("--on", "gpu", *EMULATED_GPU)])
+@pytest.mark.parametrize("device", [(), ON_EMULATED_GPU])
 def test_a_descriptor_gives_a_tensor_its_type_and_shape(device, tmp_path):
     trace = record_case(tmp_path, "convolution")[1]
     x = np.fromfile(tmp_path / "x.bin", np.float16).reshape(2, 3, 5, 4)
@@ -133,7 +133,7 @@ def test_unknown_bytes_are_named(tmp_path):
 def test_a_replay_stops_at_the_call(tmp_path):
     trace = record_case(tmp_path, "spinning")[1]
     guilty = launches(trace, "gather")[-1]
-    for device in (("--on", "cpu"), ("--on", "gpu", *EMULATED_GPU)):
+    for device in (("--on", "cpu"), ON_EMULATED_GPU):
         code, verdict = report("replay", trace, *device, "--before", guilty)
         assert (code, verdict["kernels_run"]) == (0, 5)
         code, verdict = report("replay", trace, *device, "--until", guilty)

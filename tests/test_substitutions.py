@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import EMULATOR_DIR, compile_c, culprit, record, report
-from libraries import ON_EMULATED_GPU, record_job
+from harness import EMULATOR_DIR, ON_EMULATED_GPU, compile_c, culprit, record, report
+from libraries import record_job
 from tests.versions import HERE
 
 WORK = ("ConvolutionForward", "ConvolutionBackwardData", "ConvolutionBackwardFilter", "LtMatmul")

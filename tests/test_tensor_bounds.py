@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness import compile_job, record, report
-from tests.pytorch import ON_EMULATED_GPU
+from harness import ON_EMULATED_GPU, compile_job, record, report
 from tests.stacks import HERE, check_marked_lines, pooled_job
 
 JOB = HERE / "pooled.py"

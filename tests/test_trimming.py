@@ -4,14 +4,13 @@ import struct
 
 import pytest
 
-from harness import EMULATOR_DIR, REPO, compile_job, culprit, record, report, run
+from harness import ON_EMULATED_GPU, REPO, compile_job, culprit, record, report, run
 from scripts import toolkit
 from tests.recorder import rows
 from tests.trace_records import take_number, unpack
 
 CARDS = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (75, 80, 90)]
 FLAGS = (*CARDS, "-gencode=arch=compute_80,code=compute_80", "--compress-mode=none")
-ON_GPU = ("--on", "gpu", "--driver", EMULATOR_DIR)
 
 
 def record_large(trace, index, *flags):
@@ -57,7 +56,7 @@ def test_only_the_launched_kernels_are_kept_and_they_assemble(trace, tmp_path):
 
 def test_it_replays_on_both_devices(trace):
     assert report("explain", trace)[1]["verdict"] == "clean"
-    _, verdict = report("replay", trace, *ON_GPU, env={"CULPRIT_EMULATOR": "a100"})
+    _, verdict = report("replay", trace, *ON_EMULATED_GPU, env={"CULPRIT_EMULATOR": "a100"})
     assert (verdict["verdict"], verdict["snapshot_bytes_differing"]) == ("clean", 0)
 
 

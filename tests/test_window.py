@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CULPRIT, compile_job, culprit, record, report
-from libraries import ON_EMULATED_GPU
+from harness import CULPRIT, ON_EMULATED_GPU, compile_job, culprit, record, report
 from tests.jobs.trial import marked_line
 from tests.recorder import rows
 from tests.window import buffers_job

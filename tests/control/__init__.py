@@ -4,33 +4,22 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from harness import CULPRIT, EMULATOR_DIR, REPO, compile_c, culprit
+from harness import CULPRIT, EMULATOR_DIR, HANG_SECONDS, compile_c, culprit, start
 
 HERE = Path(__file__).parent
-PATIENCE_SECONDS = 100
 
 
 def service():
-    return compile_c(HERE / "service.c", f"-I{REPO}", EMULATOR_DIR / "libcuda.so.1")
+    return compile_c(HERE / "service.c", EMULATOR_DIR / "libcuda.so.1")
 
 
 def standby_variables(*flags):
     done = culprit("env", "--json", *flags)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return result
 
 
 def meta(trace, name):
@@ -41,17 +30,8 @@ def meta(trace, name):
 class Running:
     """A process in a session of its own, which does not outlive the `with`."""
 
-    def __init__(self, *argv, env=None, **options):
-        self.process = subprocess.Popen(
-            [str(word) for word in argv],
-            env=os.environ | (env or {}),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-            **options,
-        )
+    def __init__(self, *argv, **options):
+        self.process = start(*argv, **options)
 
     def __enter__(self):
         return self
@@ -62,7 +42,7 @@ class Running:
             self.process.communicate()
 
     def finish(self, last_input=None):
-        self.stdout, self.stderr = self.process.communicate(last_input, timeout=PATIENCE_SECONDS)
+        self.stdout, self.stderr = self.process.communicate(last_input, timeout=HANG_SECONDS)
         return self.process.returncode
 
 

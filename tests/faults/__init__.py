@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from harness import CULPRIT, HANG_SECONDS, compile_c, report
-from tests.ranks import await_end, await_that
+from tests.waiting import await_end, await_that
 
 HERE = Path(__file__).parent
 

@@ -13,13 +13,12 @@ from contextlib import closing
 
 import pytest
 
-from harness import CUDNN_DIR, EMULATOR_DIR, REPO, record, report, run
+from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, record, report, run
 from libraries.lies import check_lies
 from scripts import conda
 
 ZSTD = ctypes.CDLL("libzstd.so.1")
 XXHASH = ctypes.CDLL("libxxhash.so.0")
-ON_EMULATED_GPU = ("--on", "gpu", "--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR)
 
 
 class Hash(ctypes.Structure):

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import EMULATOR_DIR, record, report
+from harness import ON_EMULATED_GPU, record, report
 from scripts.pytorch import find_python, find_wheel_python
 
 FOLDER = Path(__file__).parent
-ON_EMULATED_GPU = ("--on", "gpu", "--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR)
 
 
 def cuda_python():

@@ -2,36 +2,14 @@
 
 import os
 import signal
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from harness import CULPRIT, EMULATOR_DIR, HANG_SECONDS, compile_c
+from harness import CULPRIT, HANG_SECONDS, compile_c, start
 from scripts import toolkit
 
 HERE = Path(__file__).parent
-ON_EMULATED_GPU = ("--on", "gpu", "--driver", EMULATOR_DIR)
-
-
-def await_that(condition):
-    deadline = time.monotonic() + HANG_SECONDS
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.005)
-    return value
-
-
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
-
-
-def await_end(pid):
-    await_that(lambda: has_ended(pid))
 
 
 def real_nccl():
@@ -52,16 +30,9 @@ def collectives():
 
 def start_rank(folder, scene, rank, ranks, guilty=-1, flags=(), env=None):
     """With `record` inside the launcher, which is this function."""
-    job = [collectives(), scene, folder / "id", str(guilty)]
-    return subprocess.Popen(
-        [CULPRIT, "record", "--device", "cpu", "-o", folder / "rank%r", *flags, "--", *job],
-        env={**os.environ, "RANK": str(rank), "WORLD_SIZE": str(ranks), **(env or {})},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
+    job = [collectives(), scene, folder / "id", guilty]
+    recorder = [CULPRIT, "record", "--device", "cpu", "-o", folder / "rank%r", *flags, "--"]
+    return start(*recorder, *job, env={"RANK": rank, "WORLD_SIZE": ranks, **(env or {})})
 
 
 def finish(processes):

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from harness import EMULATOR_DIR, compile_job, record, report
+from harness import compile_job, record, report
 from tests.recorder import calls
 from tests.trace_records import blocks, store_block
 
 HERE = Path(__file__).parent
-EMULATED_GPU = ("--driver", EMULATOR_DIR, "--cudnn", EMULATOR_DIR)
 PLACE = ("kind", "certainty", "call", "function", "kernel", "thread", "block", "address", "offset")
 
 

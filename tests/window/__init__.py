@@ -4,8 +4,7 @@ import random
 import shutil
 from pathlib import Path
 
-from harness import BUILD, EMULATOR_DIR, compile_c, report, run
-from libraries import ON_EMULATED_GPU
+from harness import BUILD, EMULATOR_DIR, ON_EMULATED_GPU, compile_c, report, run
 from tests.recorder import rows
 from tests.trace_records import blocks, build, parse, records, store_block
 
