@@ -146,3 +146,24 @@ def test_a_wave_sees_what_earlier_waves_stored(meeting):
             "test", PAGED_BLOCKS, PAGED_THREADS, pages, device.buffer("I", sources), terms
         )
         assert pages.values()[PAGED_THREADS - 1 :: PAGE_WORDS] == sums
+
+
+TABLE_WORDS, STRIDE = 1 << 18, 40503
+SCATTERED_READS = f"""{HEADER}.entry test(.param .u64 table, .param .u32 target) {{
+    .reg .b32 %block, %thread, %index, %value; .reg .b64 %table, %at; .reg .pred %reads;
+    mov.u32 %block, %ctaid.x; mov.u32 %thread, %tid.x; ld.param.u64 %table, [table];
+    setp.lt.u32 %reads, %block, 64; @%reads bra read;
+    ld.param.u32 %index, [target]; mad.wide.u32 %at, %index, 4, %table;
+    st.global.u32 [%at], 1; ret;
+read:
+    mad.lo.u32 %index, %block, 256, %thread; mul.lo.u32 %index, %index, {STRIDE};
+    and.b32 %index, %index, {TABLE_WORDS - 1}; mad.wide.u32 %at, %index, 4, %table;
+    ld.global.u32 %value, [%at]; }}"""
+
+
+@pytest.mark.parametrize(("reader", "concerned"), [(64 * 256 - 1, [64]), (64 * 256, [])])
+def test_a_store_races_with_the_last_of_many_scattered_reads(reader, concerned):
+    with Device(SCATTERED_READS, all_checks=True) as device:
+        table = device.buffer("I", [0] * TABLE_WORDS)
+        result = device.launch("test", 65, 256, table, reader * STRIDE % TABLE_WORDS)
+        assert (result.outcome, result.concerned_blocks) == ("finished", concerned)

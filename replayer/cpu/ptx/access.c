@@ -319,7 +319,8 @@ static void announce(const struct access *access)
                           .offsets = offsets};
     struct machine *machine = access->warp->machine;
     if (machine->share && region->allocation &&
-        share_wants(machine->share, touch.in, touch.is_write, region->low, region->size))
+        (access->is_write || (access->in && access->in->access.polls) ||
+         ledger_lists(machine->share->ledger, region->low, region->size)))
         share_note(machine, &touch, region->low, region->size);
     if (machine->on_touch && !access->quiet)
         machine->on_touch(access->warp, &touch);

@@ -19,8 +19,9 @@ struct object {
     struct allocation *allocation;
     uint32_t before; /* the origin that ends at `base`, when the pointer could be from either */
     const struct tensor_block *tensor;
-    bool is_live;  /* at the launch, as a tensor */
-    bool is_known; /* all of it was, when it was surveyed */
+    bool is_live;    /* at the launch, as a tensor */
+    bool is_known;   /* all of it was, when it was surveyed */
+    bool is_written; /* by the launch, as far as the threads that share it know */
     uint64_t reads;
 };
 
@@ -179,6 +180,12 @@ struct machine {
     struct checker *checker;
     struct block_watch *block_watch;
 };
+
+/* An index of that many bits, for a small table. */
+static inline size_t spread_key(uint64_t key, unsigned bits)
+{
+    return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
 
 static inline uint32_t machine_cluster_size(const struct machine *machine)
 {

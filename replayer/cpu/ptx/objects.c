@@ -1,11 +1,13 @@
 /* The objects that pointers come from. Each gets its origin when a launch first meets it. */
-#include "replayer/cpu/ptx/machine.h"
+#include "replayer/cpu/ptx/share.h"
 
 static uint32_t intern(struct machine *machine, struct map *origins, uint64_t key,
                        struct object object)
 {
     uint32_t origin = (uint32_t)machine->objects.count;
     object.is_live = !object.tensor || object.tensor->state != BLOCK_FREED;
+    object.is_written =
+        machine->share && ledger_lists(machine->share->ledger, object.base, object.size);
     ARRAY_PUSH(&machine->objects, object);
     ptx_remember(origins, key, (void *)(uintptr_t)origin);
     return origin;

@@ -23,6 +23,11 @@ enum {
     SPACE_GENERIC = PTX_PARAMETER + 1,
 };
 
+/* For a hot function whose tests fold away where its arguments are constants. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
 #define ALL_LANES UINT32_MAX
 
 /* Declares `lane` as each set bit's number in turn, from the lowest. */

@@ -3,9 +3,6 @@
 #include "replayer/cpu/ptx/checks/hooks.h"
 #include "replayer/cpu/ptx/lanewise.h"
 
-/* For the loops over lanes, whose tests on the element's size then fold away. */
-#define SPECIALISED static inline __attribute__((always_inline))
-
 enum {
     MAX_MANGLED_WORDS = 1 << 20,
 };

@@ -97,7 +97,7 @@ static inline void mark_span(struct share *share, const struct touch *touch, uin
     while (from < to) {
         struct page page = {touch->allocation, from - from % PAGE_BYTES};
         uint64_t key = (uintptr_t)page.allocation->bytes + page.offset;
-        struct page_marks **recent = &share->recent[key * UINT64_C(0x9e3779b97f4a7c15) >> 56];
+        struct page_marks **recent = &share->recent[spread_key(key / PAGE_BYTES, RECENT_MARK_BITS)];
         if (!*recent || (*recent)->key != key)
             *recent = find_marks(share, page, key);
         struct page_marks *marks = *recent;

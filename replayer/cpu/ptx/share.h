@@ -13,7 +13,7 @@
 #define BRIEF_LOCK PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP
 
 enum {
-    RECENT_PAGES = 256,
+    RECENT_MARK_BITS = 8,
     SHELF_COUNT = 32,
 };
 
@@ -41,7 +41,7 @@ struct ledger {
 struct share {
     struct ledger *ledger;
     struct map pages;
-    struct page_marks *recent[RECENT_PAGES];
+    struct page_marks *recent[1 << RECENT_MARK_BITS];
     /* Its marks and saved pages lie one after another in these, which are used again. */
     ARRAY(uint8_t *) slabs;
     size_t used_bytes;
@@ -51,21 +51,20 @@ void ledger_start(struct ledger *ledger);
 void ledger_free(struct ledger *ledger);
 void share_free(struct share *share);
 
-/* Whether an access to global or constant memory, in that object, must be noted. `in` may be NULL.
- */
-static inline bool share_wants(const struct share *share, const struct instruction *in,
-                               bool is_write, uint64_t base, uint64_t size)
+/* Whether the launch is known to write there. That changes only when a wave is undone. */
+static inline bool ledger_lists(const struct ledger *ledger, uint64_t base, uint64_t size)
 {
-    if (is_write || (in && in->access.polls))
-        return true;
-    ARRAY_EACH(range, &share->ledger->written) {
+    ARRAY_EACH(range, &ledger->written) {
         if (base < range->base + range->size && range->base < base + size)
             return true;
     }
-    return share->ledger->all_are_written;
+    return ledger->all_are_written;
 }
 
-/* Comes before the access. */
+/*
+ * Comes before an access to global or constant memory, with its object's bounds. A read may go
+ * without, if it does not poll and the object is not listed.
+ */
 void share_note(struct machine *machine, const struct touch *touch, uint64_t base, uint64_t size);
 
 /* For what only one thread can do in order. Returns whether there are others. */

@@ -15,6 +15,7 @@ enum {
     SPINS_BEFORE_SLEEP = 1 << 13,
     /* What parallel.h calls a multiplication is this much cheaper than a warp's instruction. */
     MULTIPLICATIONS_PER_STEP = 128,
+    STEPS_PER_WARP = 8,  /* what starting and ending one costs */
     STEPS_PER_LOOP = 16, /* a guess, for each instruction of a kernel that has one */
     /* A block that has read another thread's store too early may never end. */
     MAX_STEPS = 1 << 27,
@@ -29,11 +30,12 @@ struct worker {
 struct crew {
     struct ledger ledger;
     const struct machine *leader;
-    uint64_t block_count, blocks_per_task;
+    uint64_t block_count, blocks_per_task, width;
     size_t most_saved;
 
     /* A wave has all the blocks from `first_block` that are taken before a thread is full. */
-    _Atomic uint64_t next_block;
+    _Alignas(CACHE_LINE) _Atomic uint64_t next_block;
+    _Atomic unsigned on_tasks; /* threads */
     _Atomic bool is_full;
 
     pthread_mutex_t lock; /* for the rest */
@@ -43,6 +45,11 @@ struct crew {
     struct worker *workers[PARALLEL_MAX_THREADS];
     size_t worker_count, busy_count;
 };
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
 
 static void equip(struct worker *worker, const struct machine *leader)
 {
@@ -65,7 +72,7 @@ static void unequip(struct worker *worker, bool keep)
 static void run_block(struct machine *machine, uint64_t number)
 {
     block_start(machine, number);
-    machine->step_limit = machine->step_limit < MAX_STEPS ? machine->step_limit : MAX_STEPS;
+    machine->step_limit = least(machine->step_limit, MAX_STEPS);
     enum turn turn = block_take_turn(machine, UINT64_MAX, UINT64_MAX);
     block_end(machine);
     if (turn != TURN_ENDED || machine->result->outcome != PTX_FINISHED || machine->noticed ||
@@ -73,20 +80,42 @@ static void run_block(struct machine *machine, uint64_t number)
         machine_needs_order(machine);
 }
 
-static void run_tasks(struct crew *crew, struct worker *worker)
+/*
+ * Runs at most that many of the next blocks, and fewer near the grid's end. They end where a task
+ * does, so that tasks tend to keep to pages of their own. False when none is to be had.
+ */
+static bool run_next_blocks(struct crew *crew, struct machine *machine, uint64_t most)
 {
-    const struct ledger *ledger = &crew->ledger;
+    uint64_t first = crew->next_block;
+    uint64_t count;
+    do {
+        if (first == crew->block_count)
+            return false;
+        count = least(least(most, crew->blocks_per_task - first % crew->blocks_per_task),
+                      (crew->block_count - first) / (2 * crew->width) + 1);
+    } while (!atomic_compare_exchange_weak(&crew->next_block, &first, first + count));
+    for (uint64_t at = first; at < first + count; at++) {
+        if (crew->ledger.is_void || crew->ledger.must_retry)
+            return false;
+        run_block(machine, at);
+    }
+    return true;
+}
+
+static void run_wave(struct crew *crew, struct worker *worker)
+{
     if (!worker->machine)
         equip(worker, crew->leader);
-    while (!crew->is_full) {
-        uint64_t first = atomic_fetch_add(&crew->next_block, crew->blocks_per_task);
-        for (uint64_t at = first; at < first + crew->blocks_per_task; at++) {
-            if (at >= crew->block_count || ledger->is_void || ledger->must_retry)
-                return;
-            run_block(worker->machine, at);
-        }
+    crew->on_tasks++;
+    while (!crew->is_full && run_next_blocks(crew, worker->machine, crew->blocks_per_task)) {
         if (worker->share.used_bytes >= crew->most_saved)
             crew->is_full = true;
+    }
+    crew->on_tasks--;
+    /* The others have to finish their tasks, and single blocks fill the wait. */
+    for (uint64_t i = 0; i < crew->blocks_per_task && crew->on_tasks; i++) {
+        if (!run_next_blocks(crew, worker->machine, 1))
+            break;
     }
 }
 
@@ -111,8 +140,7 @@ static void settle_wave(struct crew *crew)
     for (size_t i = 0; !is_kept && i < crew->worker_count; i++)
         unequip(crew->workers[i], false);
     share_unknown_stores(crew);
-    uint64_t end = crew->next_block < crew->block_count ? crew->next_block : crew->block_count;
-    crew->next_block = crew->first_block = is_kept ? end : crew->first_block;
+    crew->next_block = crew->first_block = is_kept ? crew->next_block : crew->first_block;
     crew->is_full = false;
 }
 
@@ -138,7 +166,7 @@ static void work(const void *context, struct tasks *tasks)
         const uint64_t wave = crew->wave;
         crew->busy_count++;
         pthread_mutex_unlock(&crew->lock);
-        run_tasks(crew, worker);
+        run_wave(crew, worker);
         pthread_mutex_lock(&crew->lock);
         if (--crew->busy_count == 0) {
             settle_wave(crew);
@@ -152,13 +180,13 @@ static void work(const void *context, struct tasks *tasks)
             pthread_cond_wait(&crew->wave_began, &crew->lock);
     }
     pthread_mutex_unlock(&crew->lock);
+    share_free(&worker->share);
 }
 
 static void disband(struct crew *crew)
 {
     for (size_t i = 0; i < crew->worker_count; i++) {
         unequip(crew->workers[i], true);
-        share_free(&crew->workers[i]->share);
         free(crew->workers[i]);
     }
     ledger_free(&crew->ledger);
@@ -171,19 +199,19 @@ uint64_t grid_run_on_threads(struct machine *machine)
     const struct ptx_kernel *kernel = machine->kernel;
     uint64_t count = launch_block_count(machine->launch);
     double multiplications = (double)count * machine->warp_count * MULTIPLICATIONS_PER_STEP *
-                             (double)kernel->function->code.count *
+                             (double)(kernel->function->code.count + STEPS_PER_WARP) *
                              (kernel->may_loop ? STEPS_PER_LOOP : 1);
     uint64_t width = (uint64_t)parallel_width(multiplications);
     if (width < 2 || count < 2 || machine->launch->cooperative || machine_cluster_size(machine) > 1)
         return 0;
     struct crew crew = {.leader = machine,
                         .block_count = count,
+                        .width = width,
                         .lock = BRIEF_LOCK,
                         .wave_began = PTHREAD_COND_INITIALIZER};
     ledger_start(&crew.ledger);
-    uint64_t most = WARPS_PER_TASK / machine->warp_count;
-    crew.blocks_per_task = count / (width * TASKS_PER_THREAD) + 1;
-    crew.blocks_per_task = crew.blocks_per_task < most ? crew.blocks_per_task : most;
+    crew.blocks_per_task =
+        least(count / (width * TASKS_PER_THREAD) + 1, WARPS_PER_TASK / machine->warp_count);
     /* A race between two waves would go unseen, so the checks get a single one. */
     crew.most_saved = machine->checker ? SIZE_MAX : SAVED_BYTES_PER_THREAD;
     parallel_run(work, &crew, (int64_t)count, multiplications);

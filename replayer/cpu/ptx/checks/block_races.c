@@ -44,7 +44,7 @@ struct search {
 
 static struct line *slot_of(const struct line_table *table, uint64_t number)
 {
-    size_t at = number * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    size_t at = spread_key(number, 32);
     for (;; at++) {
         struct line *line = &table->lines[at & (table->capacity - 1)];
         if (line->pass != table->pass || line->number == number)
@@ -60,7 +60,7 @@ static struct line *find_line(const struct line_table *table, uint64_t number)
     return line->pass == table->pass ? line : NULL;
 }
 
-static void grow(struct line_table *table)
+__attribute__((noinline)) static void grow(struct line_table *table)
 {
     struct line_table old = *table;
     table->capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
@@ -72,7 +72,7 @@ static void grow(struct line_table *table)
     free(old.lines);
 }
 
-static struct line *add_line(struct line_table *table, uint64_t number, uint64_t owner)
+static inline struct line *add_line(struct line_table *table, uint64_t number, uint64_t owner)
 {
     if (table->count >= table->capacity / 2)
         grow(table);
@@ -86,17 +86,15 @@ static struct line *add_line(struct line_table *table, uint64_t number, uint64_t
     return line;
 }
 
-static void sift_stretch(struct line_table *table, const struct entry *entry,
-                         struct stretch stretch)
+SPECIALISED void sift_stretch(struct line_table *table, const struct entry *entry,
+                              struct stretch stretch, bool writes)
 {
-    bool writes = entry->flags & ENTRY_WRITES;
     uint64_t thread = (uint64_t)entry->warp * WARP_SIZE + stretch.lane;
     uint64_t owner = stretch.is_shared_by_lanes
                          ? NO_OWNER
                          : (stretch.address - thread * entry->size) << 8 | entry->size;
     uint64_t end = stretch.address + stretch.size;
-    EACH_LINE(at, stretch.address, end)
-    {
+    EACH_LINE(at, stretch.address, end) {
         struct line *line =
             writes ? add_line(table, at / LINE_BYTES, owner) : find_line(table, at / LINE_BYTES);
         if (!line)
@@ -112,7 +110,7 @@ static void sift_stretch(struct line_table *table, const struct entry *entry,
     }
 }
 
-static void sift(const struct search *search, unsigned kind)
+SPECIALISED void sift(const struct search *search, unsigned kind)
 {
     const struct span written = {search->table->lowest * LINE_BYTES,
                                  (search->table->highest + 1) * LINE_BYTES};
@@ -120,11 +118,16 @@ static void sift(const struct search *search, unsigned kind)
     for (const struct entry *entry = search->entries; entry < search->entries + search->count;
          entry++) {
         if ((entry->flags & ENTRY_WRITES) != kind ||
-            (!kind && !spans_meet(written, entry_span(search->log, entry))))
+            (!kind && entry_misses(search->log, entry, written)))
             continue;
+        if (entry_is_solid(entry)) {
+            EACH_ROW(lane, entry)
+                sift_stretch(search->table, entry, row_stretch(entry, lane), kind);
+            continue;
+        }
         unsigned count = entry_stretches(search->log, entry, entry->lanes, stretches);
         for (unsigned i = 0; i < count; i++)
-            sift_stretch(search->table, entry, stretches[i]);
+            sift_stretch(search->table, entry, stretches[i], kind);
     }
 }
 
@@ -274,7 +277,7 @@ static unsigned find_grain(const struct search *search)
     return 1U << __builtin_ctzll(sizes);
 }
 
-static void follow_lanes(struct search *search)
+__attribute__((noinline)) static void follow_lanes(struct search *search)
 {
     search->grain = find_grain(search);
     size_t cell_count = (size_t)search->table->doubted * LINE_BYTES / search->grain;

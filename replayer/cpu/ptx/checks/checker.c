@@ -171,6 +171,8 @@ static void hand_over(struct machine *machine)
         (!all->birth.site.present || own->birth.site.block_number < all->birth.site.block_number))
         all->birth = own->birth;
     unknown_stores_merge(all, own);
+    if (machine->checker->backlog)
+        backlog_work_off(machine->checker->backlog);
     pages_merge(&all->pages, &own->pages);
 }
 
@@ -184,6 +186,7 @@ void checks_finish(struct machine *machine, bool keep)
     checks_free_block(machine->block_watch);
     line_table_free(checker->lines);
     ARRAY_FREE(&checker->faults);
+    free(checker->backlog);
     free(checker->behind);
     free(checker);
     machine->checker = NULL;

@@ -10,6 +10,7 @@
 enum {
     MAX_WARPS = MAX_BLOCK_THREADS / WARP_SIZE,
     LINE_BYTES = 64, /* so that a word has a bit for each */
+    RECENT_PAGE_BITS = 12,
     NO_OFFSETS = INT32_MAX,
 };
 
@@ -24,8 +25,13 @@ enum entry_flag {
 struct entry {
     const struct instruction *in;
     const struct instruction *users; /* `in`, or the call that leads to it from the user's code */
-    uint64_t first;
-    int32_t step, row_step;
+    uint64_t first;                  /* lane 0's; or, where they are listed, at most the least */
+    union {
+        struct {
+            int32_t step, row_step;
+        };
+        uint64_t last; /* where they are listed, at least the greatest */
+    };
     uint32_t offsets; /* where the log lists its lanes' addresses, or NO_OFFSETS */
     uint32_t lanes;
     /* Of a write, the lanes that changed nothing. Of a read, those that had written it too. */
@@ -87,8 +93,9 @@ struct checker {
     struct block_watch *spare_block;
     uint64_t blocks_ended;
     struct line_table *lines;
-    struct page *recent_pages[2048];
-    struct span written; /* holds all that the blocks which have ended wrote */
+    struct page *recent_pages[1 << RECENT_PAGE_BITS];
+    struct backlog *backlog; /* NULL until it is needed */
+    struct span written;     /* holds all that the blocks which have ended wrote */
 
     ARRAY(struct fault_count) faults;
     uint64_t steps_at_first_fault;
@@ -125,20 +132,15 @@ static inline uint64_t entry_address(const struct log *log, const struct entry *
 }
 
 /* Holds all that the entry touches. Most reads are far from any write, which this shows quickly. */
-static inline struct span entry_span(const struct log *log, const struct entry *entry)
+static inline struct span entry_span(const struct entry *entry)
 {
-    if (entry->offsets != NO_OFFSETS) {
-        struct span span = {UINT64_MAX, 0};
-        EACH_LANE(lane, entry->lanes) {
-            uint64_t address = log->addresses.items[entry->offsets + lane];
-            span.from = address < span.from ? address : span.from;
-            span.to = address > span.to ? address : span.to;
-        }
-        return (struct span){span.from, span.to + entry->size};
-    }
+    if (entry->offsets != NO_OFFSETS)
+        return (struct span){entry->first, entry->last + entry->size};
     int64_t across = (int64_t)entry->step * ((1 << entry->row_shift) - 1);
     int64_t down = (int64_t)entry->row_step * ((WARP_SIZE - 1) >> entry->row_shift);
-    uint64_t from = entry->first + (uint64_t)((across < 0 ? across : 0) + (down < 0 ? down : 0));
+    uint64_t from = entry->first;
+    if (RARELY((across | down) < 0))
+        from += (uint64_t)((across < 0 ? across : 0) + (down < 0 ? down : 0));
     uint64_t to = 2 * entry->first + (uint64_t)(across + down) - from + entry->size;
     /* Lanes that take no part may lie anywhere. */
     return from < to ? (struct span){from, to} : (struct span){0, UINT64_MAX};
@@ -148,6 +150,32 @@ static inline bool spans_meet(struct span a, struct span b)
 {
     return a.from < b.to && b.from < a.to;
 }
+
+bool listed_lanes_miss(const struct log *log, const struct entry *entry, struct span span);
+
+/* Whether the span surely lies apart from all that the entry touches. */
+static inline bool entry_misses(const struct log *log, const struct entry *entry, struct span span)
+{
+    return !spans_meet(span, entry_span(entry)) ||
+           (entry->offsets != NO_OFFSETS && listed_lanes_miss(log, entry, span));
+}
+
+/* Whether each row of lanes is one stretch, as it mostly is. */
+static inline bool entry_is_solid(const struct entry *entry)
+{
+    return entry->lanes == ALL_LANES && entry->offsets == NO_OFFSETS && entry->step == entry->size;
+}
+
+/* The stretch of a solid entry that starts at that lane. */
+static inline struct stretch row_stretch(const struct entry *entry, uint32_t lane)
+{
+    int64_t down = (int64_t)entry->row_step * (lane >> entry->row_shift);
+    return (struct stretch){entry->first + (uint64_t)down,
+                            (uint32_t)entry->size << entry->row_shift, (uint8_t)lane, false};
+}
+
+#define EACH_ROW(lane, entry)                                                                      \
+    for (uint32_t lane = 0; lane < WARP_SIZE; lane += 1U << (entry)->row_shift)
 
 /* Splits the given lanes of an entry. Returns how many stretches there are. */
 unsigned entry_stretches(const struct log *log, const struct entry *entry, uint32_t lanes,
@@ -204,6 +232,8 @@ void line_table_free(struct line_table *table);
 /* grid_races.c */
 
 void find_grid_races(struct machine *machine);
+/* Brings the pages up to date. */
+void backlog_work_off(struct backlog *backlog);
 void pages_merge(struct map *into, struct map *from);
 void pages_free(struct map *pages);
 

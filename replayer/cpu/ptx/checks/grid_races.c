@@ -7,6 +7,9 @@
 enum {
     PAGE_BYTES = 1 << 16,
     PAGE_LINES = PAGE_BYTES / LINE_BYTES,
+    CACHED_PAGES = 8, /* a launch with no more does without a backlog */
+    BACKLOG_CAPACITY = 1 << 15,
+    BACKLOG_FETCHED_AHEAD = 32,
     MAX_WITNESSES = 256, /* for a page's reads, and for its writes */
 };
 
@@ -35,13 +38,32 @@ struct witness {
 
 struct page {
     uint64_t number;
-    unsigned ways; /* a bit for each that has a bitmap */
+    unsigned ways;           /* a bit for each that has a bitmap */
+    unsigned witnessed_ways; /* those of them that were found to have no room for a witness */
     uint64_t *bits[WAY_COUNT];
     uint64_t *own; /* what the ending block has written, as far as its log has been read */
     ARRAY(struct witness) witnesses[2];
 };
 
-static struct page *make_page(struct checker *checker, uint64_t number)
+/*
+ * Bits that are yet to be set, for scattered lanes. Each of those misses the cache, and many misses
+ * in a row cost far less than the same spread among other work.
+ */
+struct backlog {
+    /* Some of the bitmaps whose pages take no more witnesses, by bitmap_key(). */
+    struct plain_bitmap {
+        uint64_t key;
+        uint64_t *bits;
+    } bitmaps[1 << RECENT_PAGE_BITS];
+    struct span span; /* holds all the addresses that wait */
+    size_t count;
+    struct {
+        uint64_t *word;
+        uint64_t mask;
+    } items[BACKLOG_CAPACITY];
+};
+
+__attribute__((noinline)) static struct page *make_page(struct checker *checker, uint64_t number)
 {
     struct page *page = map_get(&checker->own.pages, number);
     if (!page) {
@@ -55,10 +77,21 @@ static struct page *make_page(struct checker *checker, uint64_t number)
 static inline struct page *page_at(struct checker *checker, uint64_t address)
 {
     uint64_t number = address / PAGE_BYTES;
-    struct page **recent = &checker->recent_pages[number % COUNT_OF(checker->recent_pages)];
-    if (!*recent || (*recent)->number != number)
+    struct page **recent = &checker->recent_pages[spread_key(number, RECENT_PAGE_BITS)];
+    if (RARELY(!*recent || (*recent)->number != number))
         *recent = make_page(checker, number);
     return *recent;
+}
+
+static inline uint64_t *bits_for(struct page *page, unsigned way)
+{
+    if (RARELY(!page->bits[way])) {
+        /* Fresh memory that is read before it is written would fault twice. */
+        page->bits[way] = must_realloc(NULL, PAGE_LINES, sizeof(uint64_t));
+        memset(page->bits[way], 0, PAGE_LINES * sizeof(uint64_t));
+        page->ways |= 1U << way;
+    }
+    return page->bits[way];
 }
 
 static size_t line_in_page(uint64_t address)
@@ -66,7 +99,7 @@ static size_t line_in_page(uint64_t address)
     return address / LINE_BYTES % PAGE_LINES;
 }
 
-static unsigned way_of(const struct machine *machine, const struct entry *entry)
+static inline unsigned way_of(const struct machine *machine, const struct entry *entry)
 {
     const struct block_watch *block = machine->block_watch;
     unsigned order = entry->in->order;
@@ -139,13 +172,12 @@ static bool ran_alone(const struct machine *machine)
 }
 
 /* Blocks may all write one value, and then read it, in any order. */
-static void examine_lane(struct machine *machine, const struct entry *entry, uint32_t lane,
-                         unsigned rivals)
+__attribute__((noinline)) static void
+examine_lane(struct machine *machine, const struct entry *entry, uint32_t lane, unsigned rivals)
 {
     uint64_t address = entry_address(&machine->block_watch->global, entry, lane);
     uint64_t end = address + entry->size;
-    EACH_LINE(at, address, end)
-    {
+    EACH_LINE(at, address, end) {
         struct page *page = page_at(machine->checker, at);
         size_t line = line_in_page(at);
         uint64_t clashing = touched(page, rivals, line) & line_mask(at, end);
@@ -165,29 +197,41 @@ static void examine_lane(struct machine *machine, const struct entry *entry, uin
     }
 }
 
-static bool may_clash(struct machine *machine, const struct entry *entry, unsigned rivals)
+SPECIALISED bool was_touched(struct checker *checker, struct stretch stretch, unsigned ways)
 {
-    if (!(entry->flags & ENTRY_WRITES) &&
-        !spans_meet(machine->checker->written, entry_span(&machine->block_watch->global, entry)))
-        return false;
-    struct stretch stretches[WARP_SIZE];
-    unsigned count = entry_stretches(&machine->block_watch->global, entry, entry->lanes, stretches);
-    for (unsigned i = 0; i < count; i++) {
-        uint64_t end = stretches[i].address + stretches[i].size;
-        EACH_LINE(at, stretches[i].address, end)
-        {
-            const struct page *page = page_at(machine->checker, at);
-            if (page->ways & rivals && touched(page, rivals, line_in_page(at)) & line_mask(at, end))
-                return true;
-        }
+    uint64_t end = stretch.address + stretch.size;
+    EACH_LINE(at, stretch.address, end) {
+        if (touched(page_at(checker, at), ways, line_in_page(at)) & line_mask(at, end))
+            return true;
     }
     return false;
 }
 
-static void add_witness(const struct machine *machine, struct page *page, const struct entry *entry,
-                        struct stretch stretch, unsigned way)
+static bool may_clash(struct machine *machine, const struct entry *entry)
+{
+    const unsigned rivals = rivals_of(way_of(machine, entry));
+    bool found = false;
+    if (entry_is_solid(entry)) {
+        EACH_ROW(lane, entry)
+            found |= was_touched(machine->checker, row_stretch(entry, lane), rivals);
+        return found;
+    }
+    struct stretch stretches[WARP_SIZE];
+    unsigned count = entry_stretches(&machine->block_watch->global, entry, entry->lanes, stretches);
+    for (unsigned i = 0; i < count && !found; i++)
+        found = was_touched(machine->checker, stretches[i], rivals);
+    return found;
+}
+
+__attribute__((noinline)) static void add_witness(const struct machine *machine, struct page *page,
+                                                  const struct entry *entry, struct stretch stretch,
+                                                  unsigned way)
 {
     __typeof__(&page->witnesses[0]) list = &page->witnesses[way & WAY_WRITES];
+    if (list->count == MAX_WITNESSES) {
+        page->witnessed_ways |= 1U << way;
+        return;
+    }
     struct witness witness = {entry->in,
                               entry->users,
                               (uint32_t)machine->block_number,
@@ -205,76 +249,143 @@ static void add_witness(const struct machine *machine, struct page *page, const 
         ARRAY_PUSH(list, witness);
 }
 
-static inline void mark_stretch(struct machine *machine, const struct entry *entry,
-                                struct stretch stretch, unsigned way)
+SPECIALISED void mark_stretch(struct machine *machine, const struct entry *entry,
+                              struct stretch stretch, unsigned way)
 {
+    struct page *page = page_at(machine->checker, stretch.address);
+    uint64_t *bits = bits_for(page, way);
     uint64_t end = stretch.address + stretch.size;
     uint64_t fresh = 0;
-    EACH_LINE(at, stretch.address, end)
-    {
-        struct page *page = page_at(machine->checker, at);
-        if (!page->bits[way]) {
-            page->bits[way] = must_alloc(PAGE_LINES, sizeof(uint64_t));
-            page->ways |= 1U << way;
-        }
-        uint64_t *bits = &page->bits[way][line_in_page(at)];
-        fresh |= line_mask(at, end) & ~*bits;
-        *bits |= line_mask(at, end);
+    EACH_LINE(at, stretch.address, end) {
+        if (RARELY(at % PAGE_BYTES == 0))
+            bits = bits_for(page_at(machine->checker, at), way);
+        fresh |= line_mask(at, end) & ~bits[line_in_page(at)];
+        bits[line_in_page(at)] |= line_mask(at, end);
     }
-    struct page *page = page_at(machine->checker, stretch.address);
-    if (page->witnesses[way & WAY_WRITES].count < MAX_WITNESSES && fresh)
+    if (fresh && !(page->witnessed_ways >> way & 1))
         add_witness(machine, page, entry, stretch, way);
 }
 
-static void widen_written(struct span *written, struct span span)
+static void widen(struct span *whole, struct span part)
 {
-    written->from = written->to && written->from < span.from ? written->from : span.from;
-    written->to = written->to > span.to ? written->to : span.to;
+    whole->from = whole->to && whole->from < part.from ? whole->from : part.from;
+    whole->to = whole->to > part.to ? whole->to : part.to;
 }
 
-/* Scattered lanes miss the cache, and it is quicker to wait for all of them at once. */
-static void fetch_bits(struct machine *machine, const struct entry *entry, unsigned way)
+void backlog_work_off(struct backlog *backlog)
 {
-    EACH_LANE(lane, entry->lanes) {
-        uint64_t address = entry_address(&machine->block_watch->global, entry, lane);
-        const uint64_t *bits = page_at(machine->checker, address)->bits[way];
-        if (bits)
-            __builtin_prefetch(&bits[line_in_page(address)], true);
+    const size_t count = backlog->count;
+    for (size_t i = 0; i < count; i++) {
+        if (i + BACKLOG_FETCHED_AHEAD < count)
+            __builtin_prefetch(backlog->items[i + BACKLOG_FETCHED_AHEAD].word, true);
+        *backlog->items[i].word |= backlog->items[i].mask;
+    }
+    backlog->count = 0;
+    backlog->span = (struct span){0};
+}
+
+/* Never 0. */
+static uint64_t bitmap_key(uint64_t address, unsigned way)
+{
+    return address / PAGE_BYTES + ((uint64_t)(way + 1) << 48);
+}
+
+/* False if the address's page needs more than its bits set. */
+__attribute__((noinline)) static bool
+learn_bitmap(struct checker *checker, struct plain_bitmap *bitmap, uint64_t address, unsigned way)
+{
+    const struct page *page = page_at(checker, address);
+    if (!(page->witnessed_ways >> way & 1))
+        return false;
+    *bitmap = (struct plain_bitmap){bitmap_key(address, way), page->bits[way]};
+    return true;
+}
+
+/* Returns the lanes that cannot wait. */
+static uint32_t put_off(struct checker *checker, const struct entry *entry,
+                        const uint64_t *addresses, uint32_t lanes, unsigned way)
+{
+    struct backlog *backlog = checker->backlog;
+    if (backlog->count > BACKLOG_CAPACITY - WARP_SIZE)
+        backlog_work_off(backlog);
+    widen(&backlog->span, entry_span(entry));
+    const unsigned size = entry->size;
+    const uint64_t mask = line_mask(0, size);
+    size_t count = backlog->count;
+    uint32_t left = 0;
+    EACH_LANE(lane, lanes) {
+        const uint64_t address = addresses[lane];
+        const uint64_t key = bitmap_key(address, way);
+        struct plain_bitmap *bitmap = &backlog->bitmaps[spread_key(key, RECENT_PAGE_BITS)];
+        if (RARELY(address % LINE_BYTES + size > LINE_BYTES ||
+                   (bitmap->key != key && !learn_bitmap(checker, bitmap, address, way)))) {
+            left |= 1U << lane;
+            continue;
+        }
+        backlog->items[count].word = &bitmap->bits[line_in_page(address)];
+        backlog->items[count++].mask = mask << address % LINE_BYTES;
+    }
+    backlog->count = count;
+    return left;
+}
+
+static void forget_own(struct checker *checker, struct stretch stretch)
+{
+    EACH_LINE(at, stretch.address, stretch.address + stretch.size) {
+        struct page *page = page_at(checker, at);
+        if (page->own)
+            page->own[line_in_page(at)] = 0;
     }
 }
 
-static void mark_entry(struct machine *machine, const struct entry *entry, bool was_examined)
+__attribute__((noinline)) static void mark_lanes(struct machine *machine, const struct entry *entry,
+                                                 uint32_t lanes, unsigned way, bool has_own)
+{
+    const struct log *log = &machine->block_watch->global;
+    struct checker *checker = machine->checker;
+    if (entry->offsets != NO_OFFSETS && !has_own && checker->own.pages.count > CACHED_PAGES) {
+        checker->backlog =
+            checker->backlog ? checker->backlog : must_alloc(1, sizeof *checker->backlog);
+        lanes = put_off(checker, entry, log->addresses.items + entry->offsets, lanes, way);
+    }
+    struct stretch stretches[WARP_SIZE];
+    unsigned count = entry_stretches(log, entry, lanes, stretches);
+    for (unsigned i = 0; i < count; i++) {
+        mark_stretch(machine, entry, stretches[i], way);
+        if (has_own)
+            forget_own(machine->checker, stretches[i]);
+    }
+}
+
+static inline void mark_entry(struct machine *machine, const struct entry *entry, bool was_examined)
 {
     bool writes = entry->flags & ENTRY_WRITES;
     uint32_t lanes = entry->lanes & ~(writes && !ran_alone(machine) ? entry->harmless : 0);
     unsigned way = way_of(machine, entry);
     if (writes)
-        widen_written(&machine->checker->written, entry_span(&machine->block_watch->global, entry));
-    if (entry->offsets != NO_OFFSETS)
-        fetch_bits(machine, entry, way);
-    struct stretch stretches[WARP_SIZE];
-    unsigned count = entry_stretches(&machine->block_watch->global, entry, lanes, stretches);
-    for (unsigned i = 0; i < count; i++) {
-        mark_stretch(machine, entry, stretches[i], way);
-        uint64_t end = stretches[i].address + stretches[i].size;
-        EACH_LINE(at, stretches[i].address, was_examined && writes ? end : 0)
-        {
-            struct page *page = page_at(machine->checker, at);
-            if (page->own)
-                page->own[line_in_page(at)] = 0;
-        }
+        widen(&machine->checker->written, entry_span(entry));
+    if (RARELY(!entry_is_solid(entry) || lanes != ALL_LANES || (was_examined && writes))) {
+        mark_lanes(machine, entry, lanes, way, was_examined && writes);
+        return;
     }
+    EACH_ROW(lane, entry)
+        mark_stretch(machine, entry, row_stretch(entry, lane), way);
 }
 
 void find_grid_races(struct machine *machine)
 {
+    const struct checker *checker = machine->checker;
     const struct log *log = &machine->block_watch->global;
     bool was_examined = false;
     ARRAY_EACH(entry, &log->entries) {
-        unsigned rivals = rivals_of(way_of(machine, entry));
-        if (!machine->checker->blocks_ended || !may_clash(machine, entry, rivals))
+        if (!(entry->flags & ENTRY_WRITES) && entry_misses(log, entry, checker->written))
+            continue;
+        if (checker->backlog && spans_meet(checker->backlog->span, entry_span(entry)))
+            backlog_work_off(checker->backlog);
+        if (!checker->blocks_ended || !may_clash(machine, entry))
             continue;
         was_examined = true;
+        unsigned rivals = rivals_of(way_of(machine, entry));
         EACH_LANE(lane, entry->lanes)
             examine_lane(machine, entry, lane, rivals);
     }
@@ -308,12 +419,10 @@ void pages_merge(struct map *into, struct map *from)
             continue;
         }
         EACH_LANE(way, page->ways) {
-            if (!kept->bits[way])
-                kept->bits[way] = must_alloc(PAGE_LINES, sizeof(uint64_t));
+            uint64_t *bits = bits_for(kept, way);
             for (size_t line = 0; line < PAGE_LINES; line++)
-                kept->bits[way][line] |= page->bits[way][line];
+                bits[line] |= page->bits[way][line];
         }
-        kept->ways |= page->ways;
         for (size_t i = 0; i < COUNT_OF(page->witnesses); i++) {
             ARRAY_EACH(witness, &page->witnesses[i])
                 ARRAY_PUSH(&kept->witnesses[i], *witness);

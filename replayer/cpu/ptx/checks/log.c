@@ -1,19 +1,19 @@
 /* Logs a block's accesses, and what orders them. */
 #include "replayer/cpu/ptx/checks/checker.h"
+#include "replayer/cpu/ptx/lanewise.h"
 
 enum {
     MAX_ENTRIES = 1 << 22,
     MAX_ADDRESSES = 1 << 25,
-    FILTER_WORDS = 16,
+    FILTER_BITS = 10,
 };
 
-typedef int32_t four_words __attribute__((vector_size(16)));
+typedef uint32_t four_words __attribute__((vector_size(16)));
 
 static uint32_t lanes_that_match(const struct touch *touch, const uint8_t *bytes,
                                  const uint64_t *values, unsigned size)
 {
     uint32_t same = 0;
-
     uint64_t mask = low_bits(8 * size);
     EACH_LANE(lane, touch->lanes)
         same |=
@@ -26,16 +26,20 @@ static uint32_t lanes_that_match(const struct touch *touch, const uint8_t *bytes
 static uint32_t words_that_match(const struct touch *touch, const uint8_t *bytes,
                                  const uint32_t *words)
 {
-    uint32_t same = 0;
+    const uint32_t last_column = (1U << touch->row_shift) - 1;
+    const uint64_t gap = touch->row_step - ((uint64_t)WORD_BYTES << touch->row_shift);
+    uint64_t offset = touch->first;
+    four_words same = {0};
+#pragma GCC unroll 8
     for (uint32_t lane = 0; lane < WARP_SIZE; lane += 4) {
         four_words old;
         four_words new;
-        memcpy(&old, bytes + touch_offset(touch, lane), sizeof old);
+        memcpy(&old, bytes + offset, sizeof old);
         memcpy(&new, words + lane, sizeof new);
-        four_words bits = (old == new) & (four_words){1, 2, 4, 8};
-        same |= (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]) << lane;
+        same |= (four_words)(old == new) & (four_words){1, 2, 4, 8} << lane;
+        offset += sizeof old + ((lane + 4) & last_column ? 0 : gap);
     }
-    return same;
+    return same[0] | same[1] | same[2] | same[3];
 }
 
 static bool lanes_lie_apart(const struct touch *touch)
@@ -60,10 +64,10 @@ static bool store_the_same(const struct warp *warp, const struct instruction *in
 static uint32_t compare_among_lanes(const struct warp *warp, const struct touch *touch,
                                     uint32_t same)
 {
-    uint64_t seen[FILTER_WORDS] = {0};
+    uint64_t seen[(1 << FILTER_BITS) / 64] = {0};
     EACH_LANE(lane, touch->lanes) {
         uint64_t offset = touch_offset(touch, lane);
-        uint64_t hash = offset * UINT64_C(0x9e3779b97f4a7c15) >> 54;
+        uint64_t hash = spread_key(offset, FILTER_BITS);
         for (uint32_t other = lane; seen[hash / 64] >> hash % 64 & 1 && other--;) {
             if (touch->lanes >> other & 1 && touch_offset(touch, other) == offset) {
                 same &= ~(1U << lane);
@@ -77,7 +81,8 @@ static uint32_t compare_among_lanes(const struct warp *warp, const struct touch 
 }
 
 /* The lanes of a store that cannot be shown to change anything. */
-static uint32_t harmless_lanes(const struct warp *warp, const struct touch *touch)
+__attribute__((noinline)) static uint32_t harmless_lanes(const struct warp *warp,
+                                                         const struct touch *touch)
 {
     const struct instruction *in = touch->in;
     if (in->order & ORDER_ATOMIC)
@@ -146,8 +151,8 @@ static bool fits_step(uint64_t step)
     return (int64_t)step == (int32_t)step;
 }
 
-static void list_addresses(struct log *log, struct entry *entry, const struct touch *touch,
-                           uint64_t base)
+__attribute__((noinline)) static void list_addresses(struct log *log, struct entry *entry,
+                                                     const struct touch *touch, uint64_t base)
 {
     if (log->addresses.capacity - log->addresses.count < WARP_SIZE) {
         log->addresses.capacity = 2 * log->addresses.capacity + WARP_SIZE;
@@ -157,17 +162,32 @@ static void list_addresses(struct log *log, struct entry *entry, const struct to
     uint64_t *addresses = log->addresses.items + log->addresses.count;
     entry->offsets = (uint32_t)log->addresses.count;
     log->addresses.count += WARP_SIZE;
+    /* The bits that all offsets have, and those that any has, bound them cheaply. */
+    uint64_t all = UINT64_MAX;
+    uint64_t any = 0;
     if (touch->offsets && touch->lanes == ALL_LANES) {
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            addresses[lane] = base + touch->offsets[lane];
-        return;
+        const uint64_t *offsets = touch->offsets;
+        INDEPENDENT_ITERATIONS
+        for (int lane = 0; lane < WARP_SIZE; lane++) {
+            all &= offsets[lane];
+            any |= offsets[lane];
+            addresses[lane] = base + offsets[lane];
+        }
+    } else {
+        EACH_LANE(lane, touch->lanes) {
+            uint64_t offset = touch_offset(touch, lane);
+            all &= offset;
+            any |= offset;
+            addresses[lane] = base + offset;
+        }
     }
-    EACH_LANE(lane, touch->lanes)
-        addresses[lane] = base + touch_offset(touch, lane);
+    entry->first = base + all;
+    entry->last =
+        base + (touch->allocation && any > touch->allocation->size ? touch->allocation->size : any);
 }
 
 /* The races that are lost are those between what is logged so far and what follows. */
-static void start_afresh(struct machine *machine, struct log *log)
+__attribute__((noinline)) static void start_afresh(struct machine *machine, struct log *log)
 {
     machine->checker->own.gave_up_on_races = true;
     find_block_races(machine, log);
@@ -249,6 +269,16 @@ static unsigned row_stretches(const struct entry *entry, uint32_t lanes,
         lanes &= (uint32_t)~low_bits(lane + length);
     }
     return count;
+}
+
+bool listed_lanes_miss(const struct log *log, const struct entry *entry, struct span span)
+{
+    EACH_LANE(lane, entry->lanes) {
+        uint64_t address = log->addresses.items[entry->offsets + lane];
+        if (spans_meet(span, (struct span){address, address + entry->size}))
+            return false;
+    }
+    return true;
 }
 
 unsigned entry_stretches(const struct log *log, const struct entry *entry, uint32_t lanes,

@@ -67,24 +67,30 @@ INLINED void fetch_along_rows(const uint8_t *first, uint64_t row_step, unsigned 
             false, 2);
 }
 
+INLINED void move_rows_of(uint32_t *words, const struct place *place, unsigned row_lanes,
+                          bool stores)
+{
+    uint8_t *memory = place->bytes + place->touch.first;
+    const uint64_t row_step = place->touch.row_step;
+    const uint64_t row_bytes = (uint64_t)row_lanes * WORD_BYTES;
+    if (!place->scratch)
+        fetch_along_rows(memory, row_step, row_lanes);
+    if (stores)
+        copy_rows(memory, row_step, (uint8_t *)words, row_bytes, row_lanes);
+    else
+        copy_rows((uint8_t *)words, row_bytes, memory, row_step, row_lanes);
+}
+
 /* Moves a word for each lane between a register and adjacent places, in rows that fill a vector. */
 INLINED void move_rows(uint32_t *words, const struct place *place, bool stores)
 {
-    uint8_t *memory = place->bytes + place->touch.first;
-#pragma GCC unroll 3
-    for (unsigned shift = 5; shift >= NARROWEST_ROW_SHIFT; shift--) {
-        if (place->touch.row_shift != shift)
-            continue;
-        if (!place->scratch)
-            fetch_along_rows(memory, place->touch.row_step, 1U << shift);
-        if (stores)
-            copy_rows(memory, place->touch.row_step, (uint8_t *)words, WORD_BYTES << shift,
-                      1U << shift);
-        else
-            copy_rows((uint8_t *)words, WORD_BYTES << shift, memory, place->touch.row_step,
-                      1U << shift);
-        return;
-    }
+    const uint32_t shift = place->touch.row_shift;
+    if (shift == 5)
+        move_rows_of(words, place, WARP_SIZE, stores);
+    else if (shift == 4)
+        move_rows_of(words, place, WARP_SIZE / 2, stores);
+    else
+        move_rows_of(words, place, WARP_SIZE / 4, stores);
 }
 
 INLINED bool lies_in_rows(const struct touch *touch)
@@ -120,22 +126,16 @@ static void name_sources(const struct frame *frame, const struct instruction *in
 }
 
 static void name_row_sources(const struct frame *frame, const struct instruction *in,
-                             uint64_t address, uint64_t row_step)
+                             uint64_t address)
 {
     const uint32_t *values = data_of(frame, in, 1)->words;
-    const struct rows *rows = frame->rows;
     const struct source model = source_at(0, WORD_BYTES, in->mode.type->class == CLASS_FLOAT, 0);
     struct source *sources = sources_of(frame, in, 1);
-#pragma GCC unroll 4
-    for (uint64_t lane = 0; lane < WARP_SIZE; lane += 8) {
-        uint64_t first = (address + rows->row[lane] * row_step + rows->column[lane] * WORD_BYTES)
-                             << 8 |
-                         model.place;
-        INDEPENDENT_ITERATIONS
-        for (uint64_t i = 0; i < 8; i++) {
-            sources[lane + i].place = first + (i * WORD_BYTES << 8);
-            sources[lane + i].value = values[lane + i];
-        }
+    uint64_t place = address << 8 | model.place;
+    ALL_OF(i) {
+        sources[i].place = place;
+        sources[i].value = values[i];
+        place += WORD_BYTES << 8;
     }
 }
 
@@ -307,20 +307,25 @@ __attribute__((noinline)) QUICK(load_word)
     return true;
 }
 
-QUICK(load_global_word)
+__attribute__((noinline)) QUICK(load_rows)
 {
     struct place place;
-    if (!find_rows(frame, in, lanes, PTX_GLOBAL, &place) ||
+    if (!find_rows(frame, in, &place) ||
         (place.known && !object_is_known(frame->machine, place.object, 1)))
         return load_word(frame, in, lanes);
     announce(frame, &place, false);
     struct marks marks = {.sourced = in->keeps_source && place.known};
-    mark(frame, in, 1, lanes, SHAPE_WORDS, marks);
     move_rows(data_of(frame, in, 1)->words, &place, false);
+    mark(frame, in, 1, ALL_LANES, SHAPE_WORDS, marks);
     if (marks.sourced)
-        name_row_sources(frame, in, place.touch.allocation->base + place.touch.first,
-                         place.touch.row_step);
+        name_row_sources(frame, in, place.touch.allocation->base + place.touch.first);
     return true;
+}
+
+QUICK(load_global_word)
+{
+    bool suits = may_be_rows(frame, in, lanes) && !(in->keeps_source && frame->rows->last_row);
+    return suits ? load_rows(frame, in, lanes) : load_word(frame, in, lanes);
 }
 
 INLINED void know_span(const struct frame *frame, uint8_t *known, uint64_t from, uint64_t size)
@@ -469,7 +474,7 @@ QUICK(store_global_word)
     const struct form *value = form_of(frame, in, 1);
     struct place place;
     if (value->shape != SHAPE_WORDS || value->set != ALL_LANES || value->origin ||
-        frame->machine->on_touch || !find_rows(frame, in, lanes, PTX_GLOBAL, &place))
+        frame->machine->on_touch || !may_be_rows(frame, in, lanes) || !find_rows(frame, in, &place))
         return store_word(frame, in, lanes);
     announce(frame, &place, true);
     move_rows(data_of(frame, in, 1)->words, &place, true);
@@ -484,7 +489,7 @@ quick_function *FOR_THIS_SET(quick_access)(const struct instruction *in)
         in->access.used_to != type_bytes(in->mode.type) * in->count || in->operands[0].bits < 32)
         return NULL;
     bool is_word = in->count == 1 && in->access.used_to == WORD_BYTES;
-    bool is_global = in->access.space == PTX_GLOBAL;
+    bool is_global = in->access.space == PTX_GLOBAL && in->operands[0].bits == 64;
     if (!loads)
         return !is_word ? store_any : is_global ? store_global_word : store_word;
     if (!is_word || in->operands[1].bits != 32 || in->access.polls)

@@ -169,16 +169,34 @@ INLINED bool find_place(struct frame *frame, const struct instruction *in, uint3
             fit_lanes(frame, in, &bounds, place, offsets));
 }
 
-/* The commonest place: each of a whole warp's lanes has a word, beside that of the lane before. */
-INLINED bool find_rows(struct frame *frame, const struct instruction *in, uint32_t lanes,
-                       enum ptx_space space, struct place *place)
+/* A cheap test that comes before find_rows(). */
+INLINED bool may_be_rows(const struct frame *frame, const struct instruction *in, uint32_t lanes)
 {
+    const struct form *base = form_of(frame, in, 0);
+    return lanes == ALL_LANES && base->shape == SHAPE_AFFINE && base->step == WORD_BYTES &&
+           base->row_step <= INT32_MAX && frame->rows->shift >= NARROWEST_ROW_SHIFT;
+}
+
+/* The commonest place: each lane's word of global memory lies beside that of the lane before. */
+INLINED bool find_rows(struct frame *frame, const struct instruction *in, struct place *place)
+{
+    const struct form *base = form_of(frame, in, 0);
+    const uint64_t address = base->base + in->access.offset;
+    const uint64_t row_step = base->row_step;
+    const uint32_t shift = frame->rows->shift;
+    const uint64_t extent = row_step * frame->rows->last_row + (WORD_BYTES << shift);
     struct bounds bounds;
-    place->touch.size = WORD_BYTES;
-    return lanes == ALL_LANES && form_of(frame, in, 0)->step == WORD_BYTES &&
-           frame->rows->shift >= NARROWEST_ROW_SHIFT &&
-           find_bounds(frame, in, lanes, space, place, &bounds) &&
-           fit_line(frame, in, &bounds, WORD_BYTES, place);
+    if ((address | row_step) % WORD_BYTES ||
+        !find_bounds(frame, in, ALL_LANES, PTX_GLOBAL, place, &bounds))
+        return false;
+    const uint64_t first = address - bounds.address;
+    place->touch.size = place->touch.step = WORD_BYTES;
+    place->touch.offsets = NULL;
+    place->touch.first = place->low = bounds.start + first;
+    place->touch.row_step = row_step;
+    place->touch.row_shift = shift;
+    place->high = place->low + extent - WORD_BYTES;
+    return first < bounds.size && extent <= bounds.size - first;
 }
 
 /* Watchers get a copy, so that the place itself can stay in registers. */
@@ -186,8 +204,7 @@ INLINED void announce(struct frame *frame, const struct place *place, bool is_wr
 {
     struct machine *machine = frame->machine;
     bool is_shared = machine->share && place->touch.allocation &&
-                     share_wants(machine->share, place->touch.in, is_write, place->object->base,
-                                 place->object->size);
+                     (is_write || place->object->is_written || place->touch.in->access.polls);
     if (!is_shared && !machine->on_touch)
         return;
     struct touch touch = place->touch;

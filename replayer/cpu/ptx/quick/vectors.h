@@ -12,7 +12,6 @@
 #define SINGLE_EXPONENT 0x7f800000U
 
 #define INLINED static inline __attribute__((always_inline))
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define ALL_OF(lane) INDEPENDENT_ITERATIONS for (uint32_t lane = 0; lane < WARP_SIZE; (lane)++)
 #define QUICK(name)                                                                                \
     static bool name(struct frame *frame, const struct instruction *in, uint32_t lanes)
