@@ -154,8 +154,7 @@ static bool keep(void *const *depth, const struct unwound *unwound)
     return is_kept;
 }
 
-/* Gives the frames from this function's caller on.
- */
+/* Gives the frames from this function's caller on. */
 __attribute__((noinline)) static void unwind(struct unwound *unwound, void *first_return)
 {
     void *all[MAX_STACK_FRAMES];
@@ -168,7 +167,7 @@ __attribute__((noinline)) static void unwind(struct unwound *unwound, void *firs
 }
 
 /* The search would find `unwound` itself if that lay above the frame address, as on AArch64. */
-__attribute__((noinline)) uint64_t native_stack(uint64_t caller)
+__attribute__((noinline)) uint64_t native_stack(uint64_t caller, uint64_t (*rather)(void))
 {
     struct unwound unwound;
     void *const *depth = __builtin_frame_address(0);
@@ -176,6 +175,9 @@ __attribute__((noinline)) uint64_t native_stack(uint64_t caller)
     unwound.stack.count = 0;
     unwound.stack.describe = describe;
     if (!recall(depth, &unwound, &has_room)) {
+        uint64_t other = rather ? rather() : 0;
+        if (other)
+            return other;
         unwind(&unwound, __builtin_return_address(0));
         if (has_room && unwound.stack.count && (uintptr_t)&unwound < (uintptr_t)depth)
             keep(depth, &unwound);

@@ -11,7 +11,7 @@
 
 enum {
     PAGE = 4096,
-    REMEMBERED_PAGES = 32,
+    REMEMBERED_PAGES = 128,
     MAX_STRING = 32 << 10,
 };
 

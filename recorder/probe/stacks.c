@@ -69,16 +69,24 @@ static uint64_t borrow(void *own_thread)
                this_thread.owner == OWNER_PYTORCH ? find_waiting_stack(own_thread) : 0;
 }
 
+static uint64_t own_python_stack(void)
+{
+    void *thread = python_this_thread();
+    return thread ? python_own_stack(thread) : 0;
+}
+
 uint64_t stacks_current(void)
 {
     if (!settings()->with_stacks)
         return 0;
     void *thread = python_this_thread();
+    /* Looking costs a system call here, and a native stack that had no Python in it never has. */
+    if (this_thread.owner == OWNER_PYTORCH)
+        return native_stack(borrow(thread), own_python_stack);
     uint64_t stack = thread ? python_own_stack(thread) : 0;
     if (!stack)
-        return native_stack(borrow(thread));
-    if (this_thread.owner != OWNER_PYTORCH)
-        lend(thread);
+        return native_stack(borrow(thread), NULL);
+    lend(thread);
     return stack;
 }
 
