@@ -55,7 +55,7 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("name", nargs="?", choices=benchmarks.BENCHMARKS, help="only this one")
     command.add_argument("--log-mb", type=int, default=1000, help="for import (default: 1000)")
     command.add_argument("--threads", type=int, default=0, help="cores to use (default: all)")
-    command.add_argument("--rounds", type=int, default=9, help="runs of each kind (default 9)")
+    command.add_argument("--rounds", type=int, default=9, help="runs of each kind (default: 9)")
 
     command = add("fuzz", fuzz.main, fuzz.__doc__)
     command.add_argument("name", nargs="?", choices=fuzz.LONGEST_INPUT, help="only this one")

@@ -25,8 +25,7 @@ def build(folder: Path, options: Options, meson: Sequence[str] = ("meson",)) -> 
     """Returns the program. Options that are not named keep their values."""
     flags = [f"-D{name}={value}" for name, value in options.items()]
     if not (folder / "build.ninja").exists():
-        headers = ",".join(map(str, toolkit.include_dirs()))
-        run(*meson, "setup", folder, f"-Dnvidia_include={headers}", *flags)
+        run(*meson, "setup", folder, toolkit.include_option(), *flags)
     elif not options.items() <= current_options(folder).items():
         run(*meson, "configure", folder, *flags)
     run("ninja", "-C", folder)

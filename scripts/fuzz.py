@@ -24,10 +24,9 @@ def prepare(names: list[str]) -> None:
     dependencies.for_comparing()
     build(BUILD, {})
     if not (FUZZ_BUILD / "build.ninja").exists():
-        headers = ",".join(map(str, toolkit.include_dirs()))
         flags = [f"-D{name}={value}" for name, value in OPTIONS.items()]
         env = {"CC": dependencies.for_fuzzing()}
-        run("meson", "setup", FUZZ_BUILD, f"-Dnvidia_include={headers}", *flags, env=env)
+        run("meson", "setup", FUZZ_BUILD, toolkit.include_option(), *flags, env=env)
     run("ninja", "-C", FUZZ_BUILD, *(f"tests/fuzz/{name}" for name in names))
     for name in names:
         if not (corpus := FUZZ_BUILD / "runs" / name / "corpus").exists():

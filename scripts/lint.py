@@ -18,6 +18,8 @@ def source_files(under: list[str]) -> list[Path]:
     listed = output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", *under)
     if listed is None:
         raise DevError("lint needs a git checkout")
+    if not listed:
+        raise DevError(f"git knows no file under {' '.join(under)}")
     return [Path(name) for name in sorted(listed.splitlines()) if (REPO / name).exists()]
 
 

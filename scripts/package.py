@@ -1,7 +1,6 @@
 """Builds a wheel and a tarball into dist/, for any x86-64 Linux with glibc 2.28 or later."""
 
 import json
-import re
 import shutil
 import tarfile
 import tempfile
@@ -30,10 +29,9 @@ def build_wheel(tools: Path, folder: Path) -> Path:
         "CFLAGS": f"-ffile-prefix-map={REPO}=.",
         "LDFLAGS": f"-s -Wl,-rpath-link={tools / 'lib'}",
     }
-    headers = ",".join(map(str, toolkit.include_dirs()))
     settings = [
         f"--config-settings=build-dir={BUILD.with_name(f'{BUILD.name}-package')}",
-        f"--config-settings=setup-args=-Dnvidia_include={headers}",
+        f"--config-settings=setup-args={toolkit.include_option()}",
     ]
     pip: list[str | Path] = [dependencies.PYTHON, "-m", "pip", "--disable-pip-version-check"]
     run(*pip, "wheel", "--no-deps", f"--wheel-dir={folder}", *settings, REPO, env=env)
@@ -64,7 +62,7 @@ def write_tarball(unpacked: Path, data: Path) -> None:
         entry.uname = entry.gname = "root"
         return entry
 
-    name = re.sub("^cuda_", "", unpacked.name)
+    name = unpacked.name.removeprefix("cuda_")
     places = {
         data / "data": "",
         data / "scripts": "/bin",

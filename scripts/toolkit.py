@@ -87,6 +87,11 @@ def include_dirs() -> list[Path]:
     return [Path(line) for line in found.stdout.splitlines()]
 
 
+def include_option() -> str:
+    """Tells Meson those folders."""
+    return f"-Dnvidia_include={','.join(map(str, include_dirs()))}"
+
+
 def include_flags() -> list[str]:
     # Naming /usr/include again would break the C++ library's #include_next.
     folders = [each for each in include_dirs() if not each.is_relative_to("/usr/include")]

@@ -62,6 +62,9 @@ def trace(folder):
 
 if __name__ == "__main__":
     target, output = sys.argv[1], Path(sys.argv[2])
-    output.mkdir(parents=True)
-    for index, seed in enumerate(globals()[target](output)):
+    output.parent.mkdir(parents=True, exist_ok=True)
+    # All first, since `./dev fuzz` takes a folder that exists for a seeded one.
+    seeds = list(globals()[target](output))
+    output.mkdir()
+    for index, seed in enumerate(seeds):
         (output / f"seed-{index}").write_bytes(seed)
