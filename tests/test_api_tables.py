@@ -2,17 +2,14 @@
 
 import ctypes
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
+import api_table
 from harness import BUILD, CUDNN_DIR, INCLUDE_FLAGS, REPO, compile_c, run
 from scripts import coverage
 from tests.versions import cudnn_folder
-
-sys.path.insert(0, str(REPO / "schema/api"))
-import api_table
 from vendor_headers import Headers
 
 TABLES = api_table.load()

@@ -13,9 +13,11 @@ from tests.importing import real_log
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SYNOPSIS = re.compile(r"\[-|\b(TRACE|PID|WORKING)\b")
+OPTION = re.compile(r"--[a-z-]+")
 # These need a network, a cluster, a card's description or a driver. Only their options are checked.
 NOT_HERE = re.compile(r"--cudnn-range|--card |--state |\b(srun|mpirun|torchrun|docker|sbatch) ")
-UNUSABLE = "2"
+# Clean, a fault, inconclusive: neither a refusal nor a crash.
+VERDICT_CODES = {"0", "1", "125"}
 
 
 def blocks(page):
@@ -74,19 +76,21 @@ def test_the_examples_run(page, desk, tmp_path):
             env["STARTUP_SECONDS"] = 3
         done = run("bash", "-c", f"{script}\nwait", cwd=folder, env=env)
         codes = (folder / "codes").read_text().splitlines()
-        assert codes and not [each for each in codes if each.split()[0] == UNUSABLE], done.stderr
+        failed = [each for each in codes if each.split()[0] not in VERDICT_CODES]
+        assert codes and not failed, done.stderr
 
 
 def test_every_option_that_is_shown_exists():
-    helps = {}
+    options = {}
     for page in PAGES:
         for line in (line for _, block in blocks(page) for line in commands(block)):
             name, rest = re.search(r"culprit ([a-z]+)(.*)", line).groups()
-            if name not in helps:
-                helps[name] = culprit(name, "--help").stdout
+            if name not in options:
+                options[name] = set(OPTION.findall(culprit(name, "--help").stdout))
             own = re.split(r" -- | #|[;)]", rest)[0]
-            unknown = [each for each in re.findall(r"--[a-z-]+", own) if each not in helps[name]]
-            assert helps[name] and not unknown, f"{page.name}: {line}"
+            assert options[name] and set(OPTION.findall(own)) <= options[name], (
+                f"{page.name}: {line}"
+            )
 
 
 def test_the_python_example_runs(desk):

@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, compile_job, culprit, record, report
-from libraries import check_answers, check_job
-from scripts.paths import FRONTEND_HEADERS
+from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, culprit, record, report
+from libraries import check_answers, check_job, frontend_job
 from tests.versions import H100
 
 
@@ -34,13 +33,11 @@ def test_replay_learns_the_real_cudnns_engines(tmp_path):
     assert report("replay", trace, "--on", "cpu")[0] == 0
 
 
-@pytest.mark.skipif(not FRONTEND_HEADERS.exists(), reason="cudnn-frontend could not be fetched")
 @pytest.mark.slow
 @pytest.mark.parametrize("case", ["convolution", "matmul", "attention", "dropout"])
 def test_a_program_built_on_cudnn_frontend(tmp_path, case):
-    flags = "-std=c++17", "-w", "-DCUDNN_FRONTEND_SKIP_JSON_LIB", f"-I{FRONTEND_HEADERS}", "-lcudnn"
     trace = tmp_path / "job.culprit"
-    done = record([compile_job("frontend.cpp", *flags), case], trace, flags=["--exact"])
+    done = record([frontend_job(), case], trace, flags=["--exact"])
     assert done.stdout == "ok\n", done.stderr
     for device in (("--on", "cpu"), ON_EMULATED_GPU):
         code, verdict = report("replay", trace, *device)

@@ -2,9 +2,8 @@
 
 import pytest
 
-from harness import compile_job, record
-from libraries import record_job
-from scripts.paths import FRONTEND_HEADERS
+from harness import record
+from libraries import frontend_job, record_job
 from tests.window import check_cuts
 
 
@@ -28,10 +27,9 @@ def test_library_objects(tmp_path, job):
     check_cuts(trace, 6)
 
 
-@pytest.mark.skipif(not FRONTEND_HEADERS.exists(), reason="cudnn-frontend could not be fetched")
 @pytest.mark.slow
 def test_plans_built_by_cudnn_frontend(tmp_path):
-    flags = "-std=c++17", "-w", "-DCUDNN_FRONTEND_SKIP_JSON_LIB", f"-I{FRONTEND_HEADERS}", "-lcudnn"
     trace = tmp_path / "job.culprit"
-    record([compile_job("frontend.cpp", *flags), "convolution"], trace, flags=["--exact"])
+    done = record([frontend_job(), "convolution"], trace, flags=["--exact"])
+    assert done.returncode == 0, done.stderr
     check_cuts(trace, 4)

@@ -1,16 +1,13 @@
 """NCCL's calls: their rows, the real library without a card, and one rank replayed alone."""
 
 import re
-import sys
 
 import pytest
 
-from harness import EMULATOR_DIR, ON_EMULATED_GPU, REPO, record, report, run
+import api_table
+from harness import EMULATOR_DIR, ON_EMULATED_GPU, record, report, run
 from tests.ranks import collectives, real_nccl, record_ranks, with_nccl
 from tests.recorder import calls, record_real, rows, shown
-
-sys.path.insert(0, str(REPO / "schema/api"))
-import api_table
 
 TABLES = api_table.load()
 ROWS = {row.name: row for row in TABLES.functions if row.library == "nccl"}

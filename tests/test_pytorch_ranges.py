@@ -1,14 +1,13 @@
 """Values out of range are named from the operators' tensors, with or without PTX."""
 
 import shutil
-import sqlite3
-from contextlib import closing
 from typing import NamedTuple
 
 import pytest
 
 from harness import report
 from tests.pytorch import FOLDER, record_script, wheel_options
+from tests.recorder import rows
 
 pytestmark = pytest.mark.pytorch
 
@@ -57,14 +56,13 @@ def record_cases(folder, values, **options):
     arguments = [f"{name}={value}" for name, value in values.items()]
     done, trace = record_script(folder, "ranges.py", *arguments, **options)
     assert done.returncode == 0, done.stderr
-    rows = (line.split() for line in done.stdout.splitlines())
-    return trace, {name: (int(pid), int(code)) for name, pid, code in rows}
+    lines = (line.split() for line in done.stdout.splitlines())
+    return trace, {name: (int(pid), int(code)) for name, pid, code in lines}
 
 
 def without_code(trace):
     copy = shutil.copy(trace, trace.with_stem("withheld"))
-    with closing(sqlite3.connect(copy)) as database, database:
-        database.execute("DELETE FROM modules")
+    rows(copy, "DELETE FROM modules")
     return copy
 
 

@@ -204,10 +204,12 @@ def test_it_keeps_the_finding_of_any_program(seeds, tmp_path):
 
 
 def test_a_healthy_trace_is_never_called_clean_afterwards(tmp_path):
-    summary, path = redacted(record_case(tmp_path, "convolution", flags=["--exact"])[1])
+    trace = record_case(tmp_path, "convolution", flags=["--exact"])[1]
+    summary, path = redacted(trace)
     assert (summary["finding"], summary["reproduces"], summary["kept"]) == (None, None, [])
     assert report("explain", path)[0] == 125
-    assert (tmp_path / "x.bin").read_bytes() not in everything_in(path)
+    uploaded = (tmp_path / "x.bin").read_bytes()
+    assert [uploaded in everything_in(each) for each in (trace, path)] == [True, False]
 
 
 def test_only_a_gpu_can_say_whether_a_library_bug_stays(tmp_path):

@@ -27,7 +27,7 @@ def test_nvrtc_kernels_replay_on_both_devices(tmp_path, way):
     for target in (["cpu"], ["gpu", "--driver", EMULATOR_DIR]):
         _, verdict = report("replay", trace, "--on", *target)
         assert verdict["verdict"] == "clean", verdict
-        assert verdict.get("snapshot_bytes_differing", 0) == 0
+        assert verdict["snapshot_bytes_compared"] > verdict["snapshot_bytes_differing"] == 0
 
 
 @needs_nvrtc

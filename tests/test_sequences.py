@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from harness import CUDNN_DIR, EMULATOR_DIR, REPO, culprit, report, run
+from harness import EMULATOR_DIR, REPO, culprit, report, run
 from libraries import check_job, check_larger_spaces, record_job, with_outputs
-from scripts import conda
 from tests.emulator import emulate
-from tests.trace_records import blocks, store_block
+from tests.trace_records import blocks, encode, store_block
+from tests.versions import library_folder
 
 OLD_CALLS = ("ForwardInference", "ForwardTraining", "BackwardData", "BackwardWeights")
 
@@ -75,10 +75,6 @@ def test_long_and_deep_networks_are_compared(tmp_path):
     check_job(tmp_path, "rnn.long_and_deep")
 
 
-def leb128(number):
-    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + leb128(number >> 7)
-
-
 def test_weights_that_the_library_placed_elsewhere_accuse_nobody(tmp_path):
     _, trace, _ = explained(tmp_path, "rnn.one_forward")
     trace = corrupted(trace)
@@ -86,7 +82,7 @@ def test_weights_that_the_library_placed_elsewhere_accuse_nobody(tmp_path):
     calls = report("show", trace)[1]["calls"]
     address = int([call for call in calls if "mAddr" in call["args"]][1]["args"]["mAddr"], 0)
     for block, data in blocks(trace).items():
-        store_block(trace, block, data.replace(leb128(address), leb128(address + 4)))
+        store_block(trace, block, data.replace(encode(address), encode(address + 4)))
     verdict = report("explain", trace)[1]
     assert (verdict["verdict"], verdict["findings"]) == ("inconclusive", [])
 
@@ -131,12 +127,8 @@ def test_huge_networks_are_judged_without_being_run(tmp_path):
 
 @pytest.mark.parametrize("major", [7, 8, 9])
 def test_descriptors_and_weight_layouts_are_the_real_cudnns(major):
-    installed = conda.find(f"cudnn-{major}") if major < 9 else None
-    if major < 9 and not installed:
-        pytest.skip("older cuDNNs come from conda-forge, which needs micromamba")
     argv = sys.executable, "-B", REPO / "tests/libraries/sequence_descriptors.py"
-    folder = installed / "lib" if installed else CUDNN_DIR
-    real = run(*argv, env={"CUDNN_MAJOR": major, "LD_LIBRARY_PATH": folder})
+    real = run(*argv, env={"CUDNN_MAJOR": major, "LD_LIBRARY_PATH": library_folder(major)})
     stand_in = emulate(*argv, env={"CUDNN_MAJOR": major, "ASAN_OPTIONS": "detect_leaks=0"})
     assert real.returncode == stand_in.returncode == 0, real.stderr + stand_in.stderr
     assert all(real.stdout.count(status) > 50 for status in ("BAD_PARAM", "NOT_SUPPORTED"))

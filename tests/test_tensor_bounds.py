@@ -48,7 +48,7 @@ def test_the_healthy_twins_are_clean_and_the_allocators_reports_pass(taps, tmp_p
     ("case", "without", "reason"),
     [
         ("unreported", "", "not reported by the job's allocator"),
-        ("neighbour", "tensors", "not rec"),
+        ("neighbour", "tensors", "not recorded"),
     ],
 )
 def test_without_bounds_the_verdict_is_not_clean(case, without, reason, tmp_path):

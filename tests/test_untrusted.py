@@ -7,7 +7,7 @@ import pytest
 
 from harness import culprit, report, run
 from tests.recorder import record_scene, rows
-from tests.trace_records import blocks, records, store_block
+from tests.trace_records import blocks, joined, records, store_block
 
 FAULT, UNUSABLE, INCONCLUSIVE = 1, 2, 125
 PARTS = 8
@@ -15,18 +15,14 @@ PARTS = 8
 
 def split_into_blocks(trace):
     """Spreads the records over blocks 1 to PARTS."""
-    framed = [
-        len(body).to_bytes(3, "little") + bytes([kind]) + body
-        for data in blocks(trace).values()
-        for kind, body in records(data)
-    ]
+    listed = [record for data in blocks(trace).values() for record in records(data)]
     rows(trace, "DELETE FROM blocks")
     rows(trace, "UPDATE processes SET blocks = ?", PARTS)
     for part in range(PARTS):
         columns = "id, process, size, checksum, data"
         rows(trace, f"INSERT INTO blocks ({columns}) VALUES (?, 1, 0, 0, x'')", part + 1)
-        share = framed[len(framed) * part // PARTS : len(framed) * (part + 1) // PARTS]
-        store_block(trace, part + 1, b"".join(share))
+        share = listed[len(listed) * part // PARTS : len(listed) * (part + 1) // PARTS]
+        store_block(trace, part + 1, joined(share))
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +140,7 @@ def test_a_journal_cannot_have_another_file_deleted(trace, tmp_path):
 
 
 def test_memory_is_capped(trace):
-    unknown_record = (1 << 20).to_bytes(3, "little") + b"\xff" + b"\1" * (1 << 20)
+    unknown_record = joined([(0xFF, b"\1" * (1 << 20))])
     store_block(trace, PARTS, unknown_record * 16)
     for _ in range(30):
         columns = "process, size, checksum, data"

@@ -61,6 +61,7 @@ def assert_window_proves(trace, kernel, kind="out-of-bounds-write"):
         ("freed_long_ago", "scatter", "use-after-free"),
         ("leaks", "scatter", "out-of-bounds-write"),
         ("second_card", "scatter", "out-of-bounds-write"),
+        pytest.param("graph", "scatter", "out-of-bounds-write", marks=pytest.mark.slow),
     ],
 )
 def test_a_fault_is_proven_from_the_window_alone(tmp_path, case, kernel, kind):
@@ -166,7 +167,6 @@ def test_an_unchanged_buffer_is_stored_once_for_all_checkpoints(tmp_path):
 @pytest.mark.slow
 def test_checkpoints_keep_to_their_share(tmp_path):
     """The last one may overrun, by the 0.1 s that it can borrow and by its own length."""
-
     for share in (1, 20):
         began = time.monotonic()
         flags = ["--checkpoint-share", share]

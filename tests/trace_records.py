@@ -43,6 +43,11 @@ def records(data):
         yield data[start - 1], data[start:end]
 
 
+def joined(listed):
+    """The reverse of `records`."""
+    return b"".join(len(body).to_bytes(3, "little") + bytes([kind]) + body for kind, body in listed)
+
+
 def take_number(body):
     number = shift = 0
     while True:
@@ -74,7 +79,7 @@ def build(kind, numbers, arguments):
         is_bytes = isinstance(value, bytes)
         body += encode(position << 1 | is_bytes)
         body += encode(len(value)) + value if is_bytes else encode(value)
-    return len(body).to_bytes(3, "little") + bytes([kind]) + body
+    return joined([(kind, body)])
 
 
 def rewrite(trace, change):

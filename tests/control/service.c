@@ -14,7 +14,7 @@
 
 enum {
     COUNT = 64,
-    SECRET = 0x5ec2e7,
+    FILLER = 0x5ec2e7,
 };
 
 #define KERNEL(name, body)                                                                         \
@@ -95,7 +95,7 @@ static int obey(const char *verb, const char *rest)
     ON("launch", launch(rest, indices));
     ON("spin", launch("spin", (CUdeviceptr)flag));
     ON("hold", cuLaunchHostFunc(stream, await_file, strdup(rest)));
-    ON("upload", upload(*rest ? (unsigned)strtoul(rest, NULL, 10) : SECRET));
+    ON("upload", upload(*rest ? (unsigned)strtoul(rest, NULL, 10) : FILLER));
     ON("flood", flood(strtol(rest, NULL, 10)));
     ON("queries", ask_often(strtol(rest, NULL, 10)));
     ON("sync", cuStreamSynchronize(stream));

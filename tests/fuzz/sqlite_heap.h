@@ -1,5 +1,4 @@
-/* SQLite is not what is fuzzed, and most of the time would go to the sanitizer's watching its heap.
- */
+/* SQLite is not what is fuzzed, and the sanitizer would spend most of the time on its heap. */
 #pragma once
 
 #include <sqlite3.h>

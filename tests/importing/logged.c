@@ -1,5 +1,4 @@
-/* Calls for the real cuDNN to log. With no device there is no handle, but it logs before it looks.
- */
+/* Calls for the real cuDNN to log. There is no device and so no handle, but it logs first. */
 #ifndef CUDNN_HEADER
 #define CUDNN_HEADER <cudnn.h>
 #endif

@@ -13,12 +13,11 @@ from contextlib import closing
 
 import pytest
 
-from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, record, report, run
+from harness import CUDNN_DIR, ON_EMULATED_GPU, REPO, compile_job, record, report, run
 from libraries.lies import check_lies
 from scripts import conda
-
-ZSTD = ctypes.CDLL("libzstd.so.1")
-XXHASH = ctypes.CDLL("libxxhash.so.0")
+from scripts.paths import FRONTEND_HEADERS
+from tests.trace_records import XXHASH, ZSTD
 
 
 class Hash(ctypes.Structure):
@@ -102,6 +101,13 @@ def check_larger_spaces(trace, *functions, on_gpu=ON_EMULATED_GPU):
     assert {each["function"].removeprefix("cudnn") for each in changes} >= set(functions)
     unused = sum(int(each["recorded"].split()[0]) * each["count"] for each in changes)
     assert verdict["substituted_bytes_differing"] <= unused
+
+
+def frontend_job():
+    if not FRONTEND_HEADERS.exists():
+        pytest.skip("cudnn-frontend could not be fetched")
+    flags = "-std=c++17", "-w", "-DCUDNN_FRONTEND_SKIP_JSON_LIB", f"-I{FRONTEND_HEADERS}", "-lcudnn"
+    return compile_job("frontend.cpp", *flags)
 
 
 def check_answers(folder, module, python=sys.executable):

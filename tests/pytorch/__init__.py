@@ -40,5 +40,5 @@ def check_healthy(folder, script, *arguments, **options):
     for command in (("explain", trace), ("replay", trace, *ON_EMULATED_GPU)):
         _, verdict = report(*command)
         assert (verdict["verdict"], verdict["findings"]) == ("clean", []), verdict
-        assert verdict.get("snapshot_bytes_differing", 0) == 0, verdict
+        assert verdict["snapshot_bytes_differing"] == 0, verdict
     return trace

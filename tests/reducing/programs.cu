@@ -303,7 +303,10 @@ int main(int, char **words)
                  {"convolution", convolution},
                  {"secrets", PLANTED_function_}};
     for (auto each : cases) {
-        if (strcmp(words[1], each.name) == 0)
+        if (strcmp(words[1], each.name) == 0) {
             each.run(atoi(words[2]));
+            return 0;
+        }
     }
+    return 2;
 }

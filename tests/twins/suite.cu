@@ -1,6 +1,5 @@
 // Faulty kernels with healthy twins, run as `suite CASE [faulty]`. The guilty line of each ends
-// with
-// `// CASE: KIND`. A healthy twin checks its result against the host's.
+// with `// CASE: KIND`. A healthy twin checks its result against the host's.
 #include "bounds.cuh"
 #include "divergence.cuh"
 #include "loops.cuh"

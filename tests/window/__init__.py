@@ -6,17 +6,13 @@ from pathlib import Path
 
 from harness import BUILD, EMULATOR_DIR, ON_EMULATED_GPU, compile_c, report, run
 from tests.recorder import rows
-from tests.trace_records import blocks, build, parse, records, store_block
+from tests.trace_records import blocks, build, joined, parse, records, store_block
 
 MEMORY = 3
 
 
 def buffers_job():
     return compile_c(Path(__file__).parent / "buffers.c", f"-L{EMULATOR_DIR}", "-l:libcuda.so.1")
-
-
-def joined(listed):
-    return b"".join(len(body).to_bytes(3, "little") + bytes([kind]) + body for kind, body in listed)
 
 
 def folded(folder, listed, has_past):
@@ -51,6 +47,7 @@ def check_cuts(trace, count, on_gpu=ON_EMULATED_GPU):
     """Whatever is dropped, the calls after it replay as they did in the whole trace."""
     listed = [record for _, data in sorted(blocks(trace).items()) for record in records(data)]
     places = [i for i in range(1, len(listed)) if is_result(listed[i]) > is_result(listed[i - 1])]
+    assert places, "the trace has no snapshot to cut at"
     whole = report("replay", trace, "--on", "cpu")[1]
     unchecked = len(whole["unchecked"])
     chance = random.Random(1)
