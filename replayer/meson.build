@@ -15,6 +15,7 @@ replayer = declare_dependency(
     'cpu/modules.c', 'cpu/operands.c', 'cpu/reserves.c', 'cpu/results.c', 'cpu/tensor_bounds.c',
     'cpu/graphs.c', 'cpu/sharing.c', 'gpu/graphs.c',
     'cpu/phrases.c', 'cpu/operator_ranges.c', 'cpu/operators.c',
+    'cpu/operand_spans.c', 'cpu/snapshots.c', 'cpu/transfers.c',
     'cpu/checks/hangs.c', 'cpu/checks/inspection.c', 'cpu/checks/kernel_findings.c',
     'cpu/checks/lineage.c', 'cpu/checks/stream_order.c', 'cpu/checks/stream_races.c',
     'cpu/checks/uninitialised.c',

@@ -74,6 +74,15 @@ void cpu_forget_all(struct cpu *cpu);
 void cpu_note_write(struct cpu *cpu, const struct call *call, enum write_kind kind,
                     uint64_t address, uint64_t size, uint64_t source);
 
+/* transfers.c */
+
+void cpu_copy(struct device *device, struct origin origin, const struct copy *copy);
+void cpu_fill(struct device *device, struct origin origin, const struct fill *fill);
+
+/* snapshots.c */
+
+void cpu_restore(struct device *device, const struct snapshot *snapshot);
+
 /* modules.c */
 
 struct cpu_module {

@@ -5,6 +5,7 @@
 #include "replayer/cpu/checks/inspection.h"
 #include "replayer/cpu/graphs.h"
 #include "replayer/cpu/library.h"
+#include "replayer/cpu/operand_spans.h"
 #include "schema/imported.h"
 
 /* A larger operation has its buffers checked, but its results are left unknown. */
@@ -106,63 +107,30 @@ static bool is_too_large(const struct operation *operation)
 
 struct marking {
     struct allocation *allocation;
-    uint64_t offset, width;
     bool known;
 };
 
-static void each_span(struct marking *marking, struct run run,
-                      void (*visit)(struct marking *, uint64_t offset, uint64_t size))
+static void test_span(void *context, uint64_t address, uint64_t size)
 {
-    size_t together = run.step == 1 ? run.count : 1;
-    for (size_t i = 0; i < run.count; i += together)
-        visit(marking,
-              marking->offset + ((uint64_t)run.offset + i * (uint64_t)run.step) * marking->width,
-              together * marking->width);
+    struct marking *marking = context;
+    const struct allocation *home = marking->allocation;
+    marking->known = marking->known && allocation_is_known(home, address - home->base, size);
 }
 
-static void test_span(struct marking *marking, uint64_t offset, uint64_t size)
+static void mark_span(void *context, uint64_t address, uint64_t size)
 {
-    marking->known = marking->known && allocation_is_known(marking->allocation, offset, size);
-}
-
-static void mark_span(struct marking *marking, uint64_t offset, uint64_t size)
-{
-    allocation_set_known(marking->allocation, offset, size, marking->known);
-}
-
-static void test_run(void *context, struct run run)
-{
-    each_span(context, run, test_span);
-}
-
-static void mark_run(void *context, struct run run)
-{
-    each_span(context, run, mark_span);
-}
-
-static struct marking marking_of(const struct cpu *cpu, const struct operand *operand, bool known)
-{
-    struct allocation *allocation = cpu_holder(cpu, operand->address, operand_bytes(operand));
-    return (struct marking){allocation, allocation ? operand->address - allocation->base : 0,
-                            element_bytes(operand->view.layout.type), known};
-}
-
-/* What lies between a tensor's elements is neither read nor written. */
-static bool has_gaps(const struct operand *operand)
-{
-    const struct layout *layout = &operand->view.layout;
-    return !operand->is_space && !layout_is_dense(layout) &&
-           layout_count(layout) <= layout_extent(layout);
+    const struct marking *marking = context;
+    allocation_set_known(marking->allocation, address - marking->allocation->base, size,
+                         marking->known);
 }
 
 static bool is_known(const struct cpu *cpu, const struct operand *operand)
 {
-    struct marking marking = marking_of(cpu, operand, true);
-    if (allocation_is_known(marking.allocation, marking.offset, operand_bytes(operand)))
+    uint64_t size = operand_bytes(operand);
+    struct marking marking = {cpu_holder(cpu, operand->address, size), true};
+    if (allocation_is_known(marking.allocation, operand->address - marking.allocation->base, size))
         return true;
-    if (!has_gaps(operand))
-        return false;
-    layout_each_run(&operand->view.layout, test_run, &marking);
+    operand_each_span(operand, test_span, &marking);
     return marking.known;
 }
 
@@ -198,18 +166,15 @@ static void note_output(struct cpu *cpu, const struct call *call, const struct o
                         bool computed)
 {
     uint64_t size = operand_bytes(operand);
-    struct marking marking =
-        marking_of(cpu, operand, computed && !(operand->use & (USE_UNKNOWN | USE_PRIVATE)));
+    struct marking marking = {cpu_holder(cpu, operand->address, size),
+                              computed && !(operand->use & (USE_UNKNOWN | USE_PRIVATE))};
     if (!size || !marking.allocation) {
         /* Its extent is wrong or is not known. */
         if (size || !operand->is_space)
             cpu_forget_at(cpu, operand->address);
         return;
     }
-    if (has_gaps(operand))
-        layout_each_run(&operand->view.layout, mark_run, &marking);
-    else
-        mark_span(&marking, marking.offset, size);
+    operand_each_span(operand, mark_span, &marking);
     cpu_note_write(cpu, call, WRITE_LIBRARY, operand->address, size, 0);
 }
 

@@ -30,8 +30,7 @@ struct allocation {
     uint8_t *known;         /* a bit per byte; NULL in unchecked memory, where all is known */
     /* The offsets that kernels stored to, as a span; empty when equal. The owner resets it. */
     uint64_t stored_from, stored_to;
-    /* Virtual memory: only the addresses in `mapped` are there, and each run of them is a buffer.
-     */
+    /* Virtual memory: only the addresses in `mapped` are there, and each run is a buffer. */
     bool is_arena;
     ranges mapped;
     /* The offsets at which a byte that is not known is uninitialised. The words are the owner's. */

@@ -3,7 +3,7 @@
 
 #include "replayer/cpu/cpu.h"
 
-void cpu_share(struct device *device, struct origin origin, uint64_t memory, uint64_t address,
+void cpu_share(struct device *device, struct origin origin, uint64_t maker, uint64_t address,
                uint64_t size);
 
 /* Gives a range of an arena pages of its own again, before it is unmapped. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "replayer/cpu/checks/inspection.h"
-#include "replayer/cpu/reference/operation.h"
+#include "replayer/cpu/operand_spans.h"
 
 /* A thread at an instruction, as a finding names it. */
 struct actor {
@@ -135,10 +135,3 @@ void lineage_free(struct lineage *lineage);
 
 /* Which of NaN and the infinities an operand's known elements hold, and where the first is. */
 oddities operand_oddities(const struct cpu *cpu, const struct operand *operand, uint64_t *first);
-
-/* inspection.c */
-
-/* Visits the operand's bytes, without the gaps between its elements. */
-void operand_each_span(const struct operand *operand,
-                       void (*visit)(void *context, uint64_t address, uint64_t size),
-                       void *context);

@@ -116,6 +116,11 @@ static void report_from_kernel(struct cpu *cpu, const struct call *call,
                              : "Shuffle only from lanes that are in the mask and have not exited.");
 }
 
+static bool is_all_hole(const struct holes *holes)
+{
+    return holes->found.items[0].size == holes->size;
+}
+
 /* `operand` is NULL for a copy to the host. */
 static void report_holes(struct cpu *cpu, const struct call *call, const struct holes *holes,
                          const char *operand)
@@ -128,7 +133,7 @@ static void report_holes(struct cpu *cpu, const struct call *call, const struct 
     }
     if (cpu_repeated(cpu, call, "uninitialised-read", 0))
         return;
-    bool is_whole = first->size == holes->size;
+    bool is_whole = is_all_hole(holes);
     struct finding *finding = report_finding(cpu->replay->report, call, "uninitialised-read",
                                              is_whole ? CERTAINTY_PROVEN : CERTAINTY_LIKELY,
                                              operand ? "%s was given uninitialised memory as %s."
@@ -144,11 +149,6 @@ static void report_holes(struct cpu *cpu, const struct call *call, const struct 
                                "beta is 0."
                              : "Check that the grid covers every element, or copy only what "
                                "was written.");
-}
-
-static bool is_all_hole(const struct holes *holes)
-{
-    return holes->found.items[0].size == holes->size;
 }
 
 void unset_check_download(struct cpu *cpu, const struct call *call,

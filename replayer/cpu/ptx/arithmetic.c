@@ -38,7 +38,7 @@ void ptx_run_arithmetic(struct warp *warp, const struct instruction *in, uint32_
         shadow_clear(&frame->shadows[in->operands[0].index], lanes);
         return;
     }
-    struct lanes computed;
+    struct lanes computed = {0};
     in->compute(&in->mode, lanes, computed.of, inputs);
     if (is_watched)
         warp->machine->on_non_finite(warp, in, lanes, computed.of);

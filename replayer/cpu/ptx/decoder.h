@@ -160,3 +160,8 @@ static inline bool instruction_only_computes(const struct instruction *in)
     return in->run == ptx_run_arithmetic || in->run == ptx_run_rounded ||
            in->run == ptx_run_address || in->run == ptx_run_special;
 }
+
+static inline bool instruction_is_access(const struct instruction *in)
+{
+    return in->run == ptx_run_load || in->run == ptx_run_store || in->run == ptx_run_atomic;
+}

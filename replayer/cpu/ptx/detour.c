@@ -24,11 +24,6 @@ struct detour {
     unsigned steps;
 };
 
-static bool is_access(const struct instruction *in)
-{
-    return in->run == ptx_run_load || in->run == ptx_run_store || in->run == ptx_run_atomic;
-}
-
 static const struct instruction *target_of(const struct detour *detour,
                                            const struct instruction *branch)
 {
@@ -80,8 +75,8 @@ static bool survey(struct detour *detour, const struct instruction *in)
         return add_way(detour, in, in + 1);
     if (instruction_only_computes(in))
         return add_results(detour, in->operands, 1) && add_way(detour, in, in + 1);
-    detour->touches_memory |= is_access(in);
-    return (is_access(in) || in->run == ptx_run_load_parameter) &&
+    detour->touches_memory |= instruction_is_access(in);
+    return (instruction_is_access(in) || in->run == ptx_run_load_parameter) &&
            add_results(detour, in->operands + 1, in->run == ptx_run_store ? 0 : in->count) &&
            add_way(detour, in, in + 1);
 }
@@ -131,9 +126,9 @@ static bool try_way(struct detour *detour, const struct instruction *in, bool ho
 {
     for (; ++detour->steps <= MAX_STEPS;) {
         bool jumps = holds && in->run == ptx_run_branch;
-        if (holds && is_access(in) && !try_access(detour, in, lane))
+        if (holds && instruction_is_access(in) && !try_access(detour, in, lane))
             return false;
-        if (holds && !jumps && !is_access(in))
+        if (holds && !jumps && !instruction_is_access(in))
             in->run(detour->warp, in, 1U << lane);
         in = jumps ? target_of(detour, in) : in + 1;
         if (in == detour->ways[0])

@@ -37,8 +37,7 @@ static void keep_form(struct form *kept, const struct form *form)
 }
 
 /* Borrows the frame of the block's first warp. */
-__attribute__((noinline)) static void start_block(struct block_indices *indices,
-                                                  struct frame *frame)
+OUT_OF_LINE static void start_block(struct block_indices *indices, struct frame *frame)
 {
     const struct machine *machine = frame->machine;
     const struct function *function = frame->function;

@@ -58,3 +58,13 @@ static inline uint64_t compute_one(const struct instruction *in, const struct mo
     in->compute(mode, 1, &result, inputs);
     return result;
 }
+
+static inline uint32_t lanes_not_finite(const struct type *type, const uint64_t *values)
+{
+    uint64_t exponent = low_bits(type->exponent_bits) << type->fraction_bits;
+    uint64_t upper = type->parts == 2 ? exponent << type->bits : exponent;
+    uint32_t found = 0;
+    for (uint32_t lane = 0; lane < WARP_SIZE; lane++)
+        found |= (uint32_t)(!(~values[lane] & exponent) | !(~values[lane] & upper)) << lane;
+    return found;
+}

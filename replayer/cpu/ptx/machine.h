@@ -22,7 +22,7 @@ struct object {
     bool is_live;    /* at the launch, as a tensor */
     bool is_known;   /* all of it was, when it was surveyed */
     bool is_written; /* by the launch, as far as the threads that share it know */
-    uint64_t reads;
+    uint64_t uses;   /* by the quick paths */
 };
 
 /* What the last store to a word of shared or local memory knew, beside the bytes. */
@@ -169,8 +169,7 @@ struct machine {
     bool block_spoiled; /* its threads were let past waits for halted ones */
     bool block_ends, launch_ends;
 
-    /* NULL unless the launch is watched. A touch is told after its bounds, before its data moves.
-     */
+    /* NULL unless the launch is watched. A touch is told once in bounds, before data moves. */
     void (*on_touch)(struct warp *warp, const struct touch *touch);
     void (*on_meeting)(struct warp *warp, const struct instruction *in, uint32_t lanes);
     /* Quick paths leave a result that is NaN or infinite to the general code if this is set. */
@@ -210,6 +209,12 @@ static inline struct position warp_position(const struct warp *warp, uint32_t la
     while (!(party->lanes >> lane & 1))
         party++;
     return party->at;
+}
+
+/* The barrier or warp operation that such a lane has reached. */
+static inline const struct instruction *waiting_at(const struct warp *warp, uint32_t lane)
+{
+    return warp_position(warp, lane).next - 1;
 }
 
 /* forms.c */

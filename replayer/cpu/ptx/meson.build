@@ -15,7 +15,8 @@ quick_objects = []
 foreach name, flags : instruction_sets
   quick_objects += static_library(
     'quick_' + name,
-    'quick/accesses.c', 'quick/collectives.c', 'quick/floats.c', 'quick/integers.c', 'quick/paths.c',
+    'quick/collectives.c', 'quick/floats.c', 'quick/integers.c', 'quick/loads.c', 'quick/paths.c',
+    'quick/stores.c',
     c_args: quick_flags + unpaired + flags + '-DINSTRUCTION_SET=@0@'.format(name),
     dependencies: [base, image],
     pic: true,
@@ -45,9 +46,9 @@ ptx = declare_dependency(
     'overreads.c', 'report.c', 'run.c', 'schedule.c', 'forms.c', 'indices.c',
     'block.c', 'heap.c', 'residents.c', 'share.c', 'workers.c',
     # Checks beyond bounds
-    '../footprint.c', '../non_finite.c', 'checks/births.c', 'checks/block_races.c',
-    'checks/checker.c', 'checks/concerns.c', 'checks/divergence.c', 'checks/grid_races.c',
-    'checks/log.c', 'checks/orders.c', 'checks/unset.c',
+    '../footprint.c', '../non_finite.c', 'checks/backlog.c', 'checks/births.c',
+    'checks/block_races.c', 'checks/checker.c', 'checks/concerns.c', 'checks/divergence.c',
+    'checks/grid_races.c', 'checks/log.c', 'checks/orders.c', 'checks/pages.c', 'checks/unset.c',
     objects: quick_objects,
     c_args: ptx_flags + unpaired,
     dependencies: [base, image, libm, parallel],

@@ -46,11 +46,6 @@ void ptx_run_barrier(struct warp *warp, const struct instruction *in, uint32_t l
     warp->at_barrier |= lanes;
 }
 
-static const struct instruction *waiting_at(const struct warp *warp, uint32_t lane)
-{
-    return warp_position(warp, lane).next - 1;
-}
-
 static void release_warp(struct warp *warp, const struct barrier *barrier)
 {
     EACH_LANE(lane, barrier->votes ? warp->at_barrier : 0) {

@@ -18,11 +18,6 @@ struct outcome_pair {
     bool same_for_all;
 };
 
-static const struct instruction *waiting_at(const struct warp *warp, uint32_t lane)
-{
-    return warp_position(warp, lane).next - 1;
-}
-
 static struct datum operand_of(const struct warp *warp, uint32_t lane, unsigned position)
 {
     return frame_get(warp_position(warp, lane).frame, waiting_at(warp, lane)->operands[position],

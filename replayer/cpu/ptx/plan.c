@@ -7,14 +7,10 @@ enum {
     MAX_SOURCE_PASSES = 8,
 };
 
-static bool is_access(const struct instruction *in)
-{
-    return in->run == ptx_run_load || in->run == ptx_run_store || in->run == ptx_run_atomic;
-}
-
 enum role instruction_role(const struct instruction *in)
 {
-    if (instruction_only_computes(in) || is_access(in) || in->run == ptx_run_load_parameter)
+    if (instruction_only_computes(in) || instruction_is_access(in) ||
+        in->run == ptx_run_load_parameter)
         return ROLE_FLOWS;
     bool parts = in->run == ptx_run_branch || in->run == ptx_run_exit ||
                  in->run == ptx_run_barrier || in->run == ptx_run_collective;
@@ -144,7 +140,7 @@ static void need(struct needs *needs, bool *flag)
 
 static void spread_need(struct needs *needs, struct instruction *in)
 {
-    bool in_scratch = is_access(in) && in->access.space != PTX_GLOBAL &&
+    bool in_scratch = instruction_is_access(in) && in->access.space != PTX_GLOBAL &&
                       in->access.space != PTX_CONSTANT && in->access.space != PTX_PARAMETER;
     EACH_REGISTER(operand, in)
         in->keeps_source |=
@@ -155,7 +151,7 @@ static void spread_need(struct needs *needs, struct instruction *in)
     if (in->guard.is_register && in->ends_flow && needs->for_branches)
         need(needs, &needs->facts[in->guard.index].needs_source);
     EACH_REGISTER(operand, in) {
-        bool is_address = is_access(in) && operand == in->operands;
+        bool is_address = instruction_is_access(in) && operand == in->operands;
         if (!instruction_writes(in, operand) && (in->keeps_source || is_address))
             need(needs, &needs->facts[operand->index].needs_source);
     }

@@ -23,9 +23,9 @@ enum {
     SPACE_GENERIC = PTX_PARAMETER + 1,
 };
 
-/* For a hot function whose tests fold away where its arguments are constants. */
-#define SPECIALISED static inline __attribute__((always_inline))
-
+/* Hot code: tests on constant arguments fold away, and rare cases leave it its registers. */
+#define INLINED static inline __attribute__((always_inline))
+#define OUT_OF_LINE __attribute__((noinline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 #define ALL_LANES UINT32_MAX

@@ -7,7 +7,7 @@ enum {
     MAX_MANGLED_WORDS = 1 << 20,
 };
 
-SPECIALISED uint64_t read_unknown(const uint8_t *known, uint64_t offset, unsigned size)
+INLINED uint64_t read_unknown(const uint8_t *known, uint64_t offset, unsigned size)
 {
     uint64_t missing = ~load_bytes(known + offset / 8, 2) >> offset % 8 & low_bits(size);
     uint64_t bits = 0;
@@ -16,8 +16,8 @@ SPECIALISED uint64_t read_unknown(const uint8_t *known, uint64_t offset, unsigne
     return bits;
 }
 
-SPECIALISED void write_known(const struct machine *machine, uint8_t *known, uint64_t offset,
-                             unsigned size, uint64_t unknown)
+INLINED void write_known(const struct machine *machine, uint8_t *known, uint64_t offset,
+                         unsigned size, uint64_t unknown)
 {
     uint64_t missing = 0;
     for (unsigned byte = 0; unknown && byte < size; byte++, unknown >>= 8)
@@ -28,8 +28,8 @@ SPECIALISED void write_known(const struct machine *machine, uint8_t *known, uint
         machine_change_known(machine, known++, (uint8_t)changed, (uint8_t)bits);
 }
 
-SPECIALISED void read_notes(const struct note *notes, uint64_t offset, unsigned size,
-                            struct datum *datum)
+INLINED void read_notes(const struct note *notes, uint64_t offset, unsigned size,
+                        struct datum *datum)
 {
     const struct note *first = &notes[offset / 4];
     const struct note *last = &notes[(offset + size - 1) / 4];
@@ -44,14 +44,14 @@ SPECIALISED void read_notes(const struct note *notes, uint64_t offset, unsigned 
         datum->source = first->source;
 }
 
-SPECIALISED bool holds_mangled(const struct machine *machine, uint64_t address)
+INLINED bool holds_mangled(const struct machine *machine, uint64_t address)
 {
     return machine->too_many_mangled ||
            (machine->mangled_words.count && map_get(&machine->mangled_words, address / 8));
 }
 
-SPECIALISED struct datum read_tracked(struct machine *machine, const struct region *region,
-                                      uint64_t offset, unsigned size, bool is_float)
+INLINED struct datum read_tracked(struct machine *machine, const struct region *region,
+                                  uint64_t offset, unsigned size, bool is_float)
 {
     struct datum datum = {.bits = load_bytes(region->bytes + offset, size)};
     if (region->known)
@@ -99,8 +99,8 @@ static void load_used_part(const struct access *access, struct operand result, u
     }
 }
 
-SPECIALISED void load_group(const struct access *access, struct operand result, unsigned from,
-                            unsigned size)
+INLINED void load_group(const struct access *access, struct operand result, unsigned from,
+                        unsigned size)
 {
     const struct region region = access->region;
     const struct mode mode = {.mask = low_bits(8 * size), .sign = access->in->mode.sign};
@@ -166,8 +166,8 @@ static bool splits_a_byte(uint64_t unknown, unsigned size)
     return ((unknown ^ unknown >> 1) & UINT64_C(0x7f7f7f7f7f7f7f7f) & low_bits(8 * size)) != 0;
 }
 
-SPECIALISED void write_tracked(struct machine *machine, const struct region *region,
-                               uint64_t offset, unsigned size, const struct datum *datum)
+INLINED void write_tracked(struct machine *machine, const struct region *region, uint64_t offset,
+                           unsigned size, const struct datum *datum)
 {
     write_known(machine, region->known, offset, size, datum->unknown);
     machine->stored_unknown |= datum->unknown && region->allocation;
@@ -195,8 +195,8 @@ void region_write(struct machine *machine, const struct region *region, uint64_t
         write_tracked(machine, region, offset, size, datum);
 }
 
-SPECIALISED void store_group(const struct access *access, struct operand input, unsigned from,
-                             unsigned size)
+INLINED void store_group(const struct access *access, struct operand input, unsigned from,
+                         unsigned size)
 {
     const struct region region = access->region;
     const uint64_t *values = frame_values(access->warp->frame, input);

@@ -20,8 +20,7 @@ static bool comes_first(const struct machine *machine, enum ptx_outcome outcome,
         return true;
     if (outcome_is_fault(outcome) != outcome_is_fault(earlier))
         return outcome_is_fault(outcome);
-    /* Getting stuck, or stopping in a spoiled block, is often only the effect of an earlier halt.
-     */
+    /* Getting stuck, or stopping in a spoiled block, often only follows from an earlier halt. */
     return outcome != PTX_STUCK && (outcome_is_fault(outcome) || !machine->block_spoiled) &&
            machine->reported_block == machine->block_number && thread < machine->reported_thread;
 }

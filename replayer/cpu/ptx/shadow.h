@@ -6,8 +6,7 @@
 /* A pointer's origin: one of these, or an index into the launch's objects. */
 enum {
     ORIGIN_NONE,
-    /* Made from pointers in a way that was not followed. Adding it to a pointer may lead anywhere.
-     */
+    /* Made from pointers in a way that was not followed, so as an offset it may lead anywhere. */
     ORIGIN_MANGLED,
     FIRST_OBJECT_ORIGIN,
 };

@@ -48,7 +48,7 @@ static struct shelf *shelf_of(struct ledger *ledger, uint64_t key)
 }
 
 /* No thread stores to a page before it has offered a copy, so the first one offered is true. */
-__attribute__((noinline)) static void save(struct share *share, const struct page_marks *marks)
+OUT_OF_LINE static void save(struct share *share, const struct page_marks *marks)
 {
     struct page page = marks->page;
     struct saved_page *saved = free_room(share, sizeof *saved);
@@ -78,8 +78,8 @@ static void restore(struct ledger *ledger, const struct page_marks *marks)
         memcpy(page.allocation->known + page.offset / 8, saved->known, (page_size(page) + 7) / 8);
 }
 
-__attribute__((noinline)) static struct page_marks *find_marks(struct share *share,
-                                                               struct page page, uint64_t key)
+OUT_OF_LINE static struct page_marks *find_marks(struct share *share, struct page page,
+                                                 uint64_t key)
 {
     struct page_marks *marks = map_get(&share->pages, key);
     if (!marks) {

@@ -3,6 +3,7 @@
  * and dropped again, as in 1 / (1 + exp(-x)).
  */
 #include "replayer/cpu/ptx/checks/checker.h"
+#include "replayer/cpu/ptx/lanewise.h"
 
 enum {
     LOG_ENDING = 6 /* instructions */
@@ -101,16 +102,6 @@ static void note_birth(struct warp *warp, const struct instruction *in, uint32_t
         births->first = *own;
 }
 
-static uint32_t lanes_not_finite(const struct type *type, uint32_t lanes, const uint64_t *result)
-{
-    uint64_t exponent = low_bits(type->exponent_bits) << type->fraction_bits;
-    uint64_t upper = type->parts == 2 ? exponent << type->bits : exponent;
-    uint32_t odd = 0;
-    EACH_LANE(lane, lanes)
-        odd |= (uint32_t)(!(~result[lane] & exponent) || !(~result[lane] & upper)) << lane;
-    return odd;
-}
-
 void checks_float_result(struct warp *warp, const struct instruction *in, uint32_t lanes,
                          const uint64_t *result)
 {
@@ -118,7 +109,7 @@ void checks_float_result(struct warp *warp, const struct instruction *in, uint32
     const struct type *type = in->mode.result_type;
     if (!element_of(type) || in->operands[0].bits < type->bits || in->flow == FLOW_COPY)
         return;
-    lanes = lanes_not_finite(type, lanes, result);
+    lanes &= lanes_not_finite(type, result);
     for (unsigned i = 1; lanes && i <= in->count; i++)
         lanes &= ~frame_unknown_lanes(warp->frame, in->operands[i]);
     if (!lanes)

@@ -60,7 +60,7 @@ static struct line *find_line(const struct line_table *table, uint64_t number)
     return line->pass == table->pass ? line : NULL;
 }
 
-__attribute__((noinline)) static void grow(struct line_table *table)
+OUT_OF_LINE static void grow(struct line_table *table)
 {
     struct line_table old = *table;
     table->capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
@@ -86,8 +86,8 @@ static inline struct line *add_line(struct line_table *table, uint64_t number, u
     return line;
 }
 
-SPECIALISED void sift_stretch(struct line_table *table, const struct entry *entry,
-                              struct stretch stretch, bool writes)
+INLINED void sift_stretch(struct line_table *table, const struct entry *entry,
+                          struct stretch stretch, bool writes)
 {
     uint64_t thread = (uint64_t)entry->warp * WARP_SIZE + stretch.lane;
     uint64_t owner = stretch.is_shared_by_lanes
@@ -110,7 +110,7 @@ SPECIALISED void sift_stretch(struct line_table *table, const struct entry *entr
     }
 }
 
-SPECIALISED void sift(const struct search *search, unsigned kind)
+INLINED void sift(const struct search *search, unsigned kind)
 {
     const struct span written = {search->table->lowest * LINE_BYTES,
                                  (search->table->highest + 1) * LINE_BYTES};
@@ -277,7 +277,7 @@ static unsigned find_grain(const struct search *search)
     return 1U << __builtin_ctzll(sizes);
 }
 
-__attribute__((noinline)) static void follow_lanes(struct search *search)
+OUT_OF_LINE static void follow_lanes(struct search *search)
 {
     search->grain = find_grain(search);
     size_t cell_count = (size_t)search->table->doubted * LINE_BYTES / search->grain;

@@ -172,7 +172,7 @@ static void hand_over(struct machine *machine)
         all->birth = own->birth;
     unknown_stores_merge(all, own);
     if (machine->checker->backlog)
-        backlog_work_off(machine->checker->backlog);
+        backlog_catch_up(machine->checker->backlog, (struct span){0, UINT64_MAX});
     pages_merge(&all->pages, &own->pages);
 }
 

@@ -146,6 +146,12 @@ static inline struct span entry_span(const struct entry *entry)
     return from < to ? (struct span){from, to} : (struct span){0, UINT64_MAX};
 }
 
+static inline void span_widen(struct span *whole, struct span part)
+{
+    whole->from = whole->to && whole->from < part.from ? whole->from : part.from;
+    whole->to = whole->to > part.to ? whole->to : part.to;
+}
+
 static inline bool spans_meet(struct span a, struct span b)
 {
     return a.from < b.to && b.from < a.to;
@@ -232,8 +238,14 @@ void line_table_free(struct line_table *table);
 /* grid_races.c */
 
 void find_grid_races(struct machine *machine);
-/* Brings the pages up to date. */
-void backlog_work_off(struct backlog *backlog);
+
+/* backlog.c */
+
+/* Sets the bits that wait, if any of them may lie in the span. */
+void backlog_catch_up(struct backlog *backlog, struct span span);
+
+/* pages.c */
+
 void pages_merge(struct map *into, struct map *from);
 void pages_free(struct map *pages);
 

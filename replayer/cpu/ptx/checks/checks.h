@@ -101,7 +101,7 @@ struct ptx_checks {
     } birth;
     oddities computed; /* by any instruction, from whatever inputs */
 
-    struct map pages; /* see grid_races.c */
+    struct map pages; /* see pages.h */
 };
 
 /* Adds the global memory that the launch read and wrote. */

@@ -3,16 +3,11 @@
  * simply returned is not waited for, so it is no fault; one that went round and carried on is.
  */
 #include "replayer/cpu/ptx/checks/checker.h"
+#include "replayer/cpu/ptx/collectives.h"
 
 enum {
     MAX_ENTRIES_SEARCHED = 4096,
-    MEMBER_MASK = 2, /* among a warp operation's operands */
 };
-
-static const struct instruction *waiting_at(const struct warp *warp, uint32_t lane)
-{
-    return warp_position(warp, lane).next - 1;
-}
 
 static struct ptx_site waiting_site(const struct warp *warp, uint32_t lane)
 {
@@ -63,8 +58,7 @@ static bool lies_behind(struct checker *checker, struct position waiting,
 {
     const struct function *function = waiting.frame->function;
     size_t at = ((uintptr_t)in - (uintptr_t)function->code.items) / sizeof *in;
-    /* The compiler gives no line to what it merged from two ways, such as a store before a return.
-     */
+    /* The compiler gives no line to what it merged from two ways, such as a last store. */
     if (at >= function->code.count || in->rank <= waiting.next[-1].rank ||
         (in->place.file && !in->place.line))
         return false;

@@ -81,8 +81,7 @@ static uint32_t compare_among_lanes(const struct warp *warp, const struct touch 
 }
 
 /* The lanes of a store that cannot be shown to change anything. */
-__attribute__((noinline)) static uint32_t harmless_lanes(const struct warp *warp,
-                                                         const struct touch *touch)
+OUT_OF_LINE static uint32_t harmless_lanes(const struct warp *warp, const struct touch *touch)
 {
     const struct instruction *in = touch->in;
     if (in->order & ORDER_ATOMIC)
@@ -151,8 +150,8 @@ static bool fits_step(uint64_t step)
     return (int64_t)step == (int32_t)step;
 }
 
-__attribute__((noinline)) static void list_addresses(struct log *log, struct entry *entry,
-                                                     const struct touch *touch, uint64_t base)
+OUT_OF_LINE static void list_addresses(struct log *log, struct entry *entry,
+                                       const struct touch *touch, uint64_t base)
 {
     if (log->addresses.capacity - log->addresses.count < WARP_SIZE) {
         log->addresses.capacity = 2 * log->addresses.capacity + WARP_SIZE;
@@ -187,7 +186,7 @@ __attribute__((noinline)) static void list_addresses(struct log *log, struct ent
 }
 
 /* The races that are lost are those between what is logged so far and what follows. */
-__attribute__((noinline)) static void start_afresh(struct machine *machine, struct log *log)
+OUT_OF_LINE static void start_afresh(struct machine *machine, struct log *log)
 {
     machine->checker->own.gave_up_on_races = true;
     find_block_races(machine, log);

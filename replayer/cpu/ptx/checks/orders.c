@@ -1,5 +1,4 @@
-/* Finds the accesses whose part in a protocol between threads shows only in the code around them.
- */
+/* Finds the accesses whose part in ordering threads shows only in the code around them. */
 #include "replayer/cpu/ptx/checks/checker.h"
 #include "replayer/cpu/ptx/decoder.h"
 

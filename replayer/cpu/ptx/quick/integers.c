@@ -27,8 +27,8 @@ INLINED bool are_uniform(const struct form *a, const struct form *b)
 
 /* Kept apart, so that the affine case needs no stack frame. */
 #define BY_LANE(name, count, expression)                                                           \
-    __attribute__((noinline)) static bool name(struct frame *frame, const struct instruction *in,  \
-                                               uint32_t lanes, struct marks marks)                 \
+    OUT_OF_LINE static bool name(struct frame *frame, const struct instruction *in,                \
+                                 uint32_t lanes, struct marks marks)                               \
     {                                                                                              \
         if (in->mode.bits == 32)                                                                   \
             COMPUTE(uint32_t, words_of, put_words, count, expression);                             \
@@ -132,9 +132,8 @@ QUICK(multiply)
     return put_product(frame, in, lanes, marks, first, second);
 }
 
-__attribute__((noinline)) static bool multiply_wide_lanes(struct frame *frame,
-                                                          const struct instruction *in,
-                                                          uint32_t lanes, struct marks marks)
+OUT_OF_LINE static bool multiply_wide_lanes(struct frame *frame, const struct instruction *in,
+                                            uint32_t lanes, struct marks marks)
 {
     struct lanes rooms[3];
     struct lanes products;
@@ -155,8 +154,8 @@ __attribute__((noinline)) static bool multiply_wide_lanes(struct frame *frame,
 }
 
 /* As when indices are made offsets, by a factor that is a power of two. */
-__attribute__((noinline)) static bool scale_lanes(struct frame *frame, const struct instruction *in,
-                                                  uint32_t lanes, struct marks marks)
+OUT_OF_LINE static bool scale_lanes(struct frame *frame, const struct instruction *in,
+                                    uint32_t lanes, struct marks marks)
 {
     const uint32_t factor = (uint32_t)form_of(frame, in, 2)->base;
     const uint32_t sign = (uint32_t)in->mode.sign;
@@ -351,8 +350,8 @@ INLINED uint32_t holding(const struct instruction *in, uint32_t less, uint32_t g
         }                                                                                          \
     } while (0)
 
-__attribute__((noinline)) static bool
-compare_lanes(struct frame *frame, const struct instruction *in, uint32_t lanes, struct marks marks)
+OUT_OF_LINE static bool compare_lanes(struct frame *frame, const struct instruction *in,
+                                      uint32_t lanes, struct marks marks)
 {
     struct lanes rooms[2];
     uint32_t less = 0;

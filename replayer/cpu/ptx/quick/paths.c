@@ -96,16 +96,6 @@ void FOR_THIS_SET(put_values)(struct frame *frame, const struct instruction *in,
     }
 }
 
-static bool has_non_finite(const struct type *type, const uint64_t *values, uint32_t lanes)
-{
-    uint64_t exponent = low_bits(type->exponent_bits) << type->fraction_bits;
-    uint64_t upper = type->parts == 2 ? exponent << type->bits : exponent;
-    uint32_t found = 0;
-    ALL_OF(i)
-        found |= !(~values[i] & exponent) || !(~values[i] & upper) ? lane_bits[i] : 0;
-    return found & lanes;
-}
-
 QUICK(any_arithmetic)
 {
     struct marks marks;
@@ -132,7 +122,7 @@ QUICK(any_arithmetic)
     for (unsigned i = 0; i < MAX_INPUTS; i++)
         inputs[i] = wide_of(frame, in, 1 + i, &rooms[i]);
     in->compute(&in->mode, lanes, result.of, inputs);
-    if (is_watched && has_non_finite(in->mode.result_type, result.of, lanes))
+    if (is_watched && lanes_not_finite(in->mode.result_type, result.of) & lanes)
         return false;
     FOR_THIS_SET(put_values)(frame, in, 0, lanes, marks, result.of);
     return true;
@@ -196,8 +186,12 @@ static quick_function *choose(const struct instruction *in)
         return variable_address;
     if (in->run == ptx_run_collective)
         return FOR_THIS_SET(quick_collective)(in);
+    if (in->run == ptx_run_load)
+        return FOR_THIS_SET(quick_load)(in);
+    if (in->run == ptx_run_store)
+        return FOR_THIS_SET(quick_store)(in);
     if (in->run != ptx_run_arithmetic && in->run != ptx_run_rounded)
-        return FOR_THIS_SET(quick_access)(in);
+        return NULL;
     quick_function *path = FOR_THIS_SET(quick_float)(in);
     if (!path && in->run == ptx_run_arithmetic)
         path = FOR_THIS_SET(quick_integer)(in);

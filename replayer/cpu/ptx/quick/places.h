@@ -7,8 +7,9 @@
 
 enum {
     BITS_AT_ONCE = 56,
-    NARROWEST_ROW_SHIFT = 3, /* for a row of words to fill a vector */
-    WIDEST_SPAN = 512,       /* that is quicker to check whole than lane by lane */
+    /* An object is searched for unknown bytes once it has been used about this densely. */
+    BYTES_PER_USE = 4096,
+    WIDEST_SPAN = 512, /* that is quicker to check whole than lane by lane */
 };
 
 struct place {
@@ -169,36 +170,6 @@ INLINED bool find_place(struct frame *frame, const struct instruction *in, uint3
             fit_lanes(frame, in, &bounds, place, offsets));
 }
 
-/* A cheap test that comes before find_rows(). */
-INLINED bool may_be_rows(const struct frame *frame, const struct instruction *in, uint32_t lanes)
-{
-    const struct form *base = form_of(frame, in, 0);
-    return lanes == ALL_LANES && base->shape == SHAPE_AFFINE && base->step == WORD_BYTES &&
-           base->row_step <= INT32_MAX && frame->rows->shift >= NARROWEST_ROW_SHIFT;
-}
-
-/* The commonest place: each lane's word of global memory lies beside that of the lane before. */
-INLINED bool find_rows(struct frame *frame, const struct instruction *in, struct place *place)
-{
-    const struct form *base = form_of(frame, in, 0);
-    const uint64_t address = base->base + in->access.offset;
-    const uint64_t row_step = base->row_step;
-    const uint32_t shift = frame->rows->shift;
-    const uint64_t extent = row_step * frame->rows->last_row + (WORD_BYTES << shift);
-    struct bounds bounds;
-    if ((address | row_step) % WORD_BYTES ||
-        !find_bounds(frame, in, ALL_LANES, PTX_GLOBAL, place, &bounds))
-        return false;
-    const uint64_t first = address - bounds.address;
-    place->touch.size = place->touch.step = WORD_BYTES;
-    place->touch.offsets = NULL;
-    place->touch.first = place->low = bounds.start + first;
-    place->touch.row_step = row_step;
-    place->touch.row_shift = shift;
-    place->high = place->low + extent - WORD_BYTES;
-    return first < bounds.size && extent <= bounds.size - first;
-}
-
 /* Watchers get a copy, so that the place itself can stay in registers. */
 INLINED void announce(struct frame *frame, const struct place *place, bool is_write)
 {
@@ -232,4 +203,23 @@ INLINED bool span_is_known(const uint8_t *known, uint64_t from, uint64_t size)
             return false;
     }
     return !(~load_bytes(known + from / 8, 8) >> from % 8 << (64 - size));
+}
+
+INLINED bool object_is_known(struct machine *machine, struct object *object, unsigned uses)
+{
+    if (RARELY(object->size / BYTES_PER_USE - object->uses < uses))
+        object_survey(object);
+    object->uses += uses;
+    return object->is_known && !machine->stored_unknown;
+}
+
+static inline bool lanes_are_known(const struct frame *frame, const struct place *place)
+{
+    const struct touch *touch = &place->touch;
+    struct lanes room;
+    const uint64_t *offsets = offsets_of(frame, place, room.of);
+    uint64_t missing = 0;
+    EACH_LANE(lane, touch->lanes)
+        missing |= ~load_bytes(place->known + offsets[lane] / 8, 8) >> offsets[lane] % 8;
+    return !(missing & low_bits(touch->size));
 }

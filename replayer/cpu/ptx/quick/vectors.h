@@ -1,5 +1,4 @@
-/* What the quick paths share. Their loops over all lanes are written for the compiler to vectorise.
- */
+/* What the quick paths share. Their loops over lanes are meant to be vectorised. */
 #pragma once
 
 #include "replayer/cpu/ptx/lanewise.h"
@@ -11,15 +10,15 @@
 
 #define SINGLE_EXPONENT 0x7f800000U
 
-#define INLINED static inline __attribute__((always_inline))
 #define ALL_OF(lane) INDEPENDENT_ITERATIONS for (uint32_t lane = 0; lane < WARP_SIZE; (lane)++)
 #define QUICK(name)                                                                                \
     static bool name(struct frame *frame, const struct instruction *in, uint32_t lanes)
 
-/* Each gives NULL for an instruction that is not its kind. */
+/* Each gives NULL where it has no path. */
 quick_function *FOR_THIS_SET(quick_integer)(const struct instruction *in);
 quick_function *FOR_THIS_SET(quick_float)(const struct instruction *in);
-quick_function *FOR_THIS_SET(quick_access)(const struct instruction *in);
+quick_function *FOR_THIS_SET(quick_load)(const struct instruction *in);
+quick_function *FOR_THIS_SET(quick_store)(const struct instruction *in);
 quick_function *FOR_THIS_SET(quick_collective)(const struct instruction *in);
 
 /* Gives the result its sources. False, with nothing changed, if that needs the general code. */
@@ -172,8 +171,7 @@ INLINED uint64_t *put_wide(const struct frame *frame, const struct instruction *
 void FOR_THIS_SET(put_values)(struct frame *frame, const struct instruction *in, unsigned operand,
                               uint32_t lanes, struct marks marks, const uint64_t *values);
 
-/* Whether a watcher wants to see a result, because a lane has all those bits of its exponent set.
- */
+/* Whether a watcher wants to see a result, because a lane has that whole exponent set. */
 #define IS_NON_FINITE(frame, results, lanes, exponent)                                             \
     (RARELY((frame)->machine->on_non_finite) && __extension__({                                    \
          uint32_t found = 0;                                                                       \
