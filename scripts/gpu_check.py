@@ -179,9 +179,9 @@ def compare_twins(cases: list[twins.Case], emulate: bool, deadline: float) -> li
     return comparison.run(cases, min(CORES, MOST_WORKERS))
 
 
-def twin_outcome(row: sanitizer.Row) -> str:
+def twin_outcome(row: sanitizer.Row, emulate: bool) -> str:
     if row.culprit is None:
-        return SKIPPED if row.case.may_hang else LATE
+        return SKIPPED if row.case.may_hang and not emulate else LATE
     return PASSED if row.culprit == (True, False) else FAILED
 
 
@@ -220,7 +220,7 @@ def main(arguments: Namespace) -> int:
     if cases:
         rows = compare_twins(cases, arguments.emulate, deadline)
         summary += "".join(f"\n{line}" for line in sanitizer.table(rows)) + "\n"
-        outcomes += map(twin_outcome, rows)
+        outcomes += (twin_outcome(row, arguments.emulate) for row in rows)
     if LATE in outcomes:
         summary += f"{LATE}: not started within {TOTAL_SECONDS} s, and counted as failed\n"
     if cost:

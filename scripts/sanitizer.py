@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scripts import toolkit
+from scripts.programs import CompileError
 from tests import twins
 
 TOOLS = ["memcheck", "racecheck", "synccheck", "initcheck"]
@@ -35,14 +36,15 @@ def find_sanitizer() -> Path | None:
     return beside if beside and beside.exists() else None
 
 
-def objecting_tools(sanitizer: Path, job: list[str]) -> list[str] | None:
+def objecting_tools(sanitizer: Path, job: list[str], deadline: float) -> list[str] | None:
     """None if a tool gave no summary, which must not pass for silence."""
     objecting = []
     for tool in TOOLS:
         command = [str(sanitizer), "--tool", tool, *TOOL_FLAGS.get(tool, []), *job]
+        seconds = max(1, min(RUN_SECONDS, deadline - time.monotonic()))
         try:
             done = subprocess.run(
-                command, capture_output=True, text=True, errors="replace", timeout=RUN_SECONDS
+                command, capture_output=True, text=True, errors="replace", timeout=seconds
             )
         except subprocess.TimeoutExpired:
             return None
@@ -73,11 +75,14 @@ class Comparison:
         try:
             caught = twins.is_caught(case, self.explain(case, True))
             row.culprit = (caught, not twins.is_clean(self.explain(case, False)))
-        except ValueError:
+        except (ValueError, CompileError):
             row.culprit = (False, False)
+            return row
         if self.sanitizer:
-            faulty = objecting_tools(self.sanitizer, twins.command(case.name, True))
-            healthy = objecting_tools(self.sanitizer, twins.command(case.name, False))
+            faulty = objecting_tools(self.sanitizer, twins.command(case.name, True), self.deadline)
+            healthy = objecting_tools(
+                self.sanitizer, twins.command(case.name, False), self.deadline
+            )
             row.sanitizer = None if faulty is None or healthy is None else (faulty, healthy)
         return row
 

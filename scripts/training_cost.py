@@ -13,7 +13,7 @@ from scripts.paths import REPO
 
 NAME = "resnet50-cost"
 TARGET = 0.03
-SECONDS_A_RUN, MOST_SECONDS = 15, 150
+SECONDS_A_RUN, MOST_SECONDS = 15, 90
 # In this order, a card that warms up or cools down steadily favours neither.
 RECORDED_RUNS = (False, True, True, False)
 
@@ -28,7 +28,7 @@ class Cost:
     is_met: bool | None  # None when nothing was measured
 
 
-def output_of(command: list[str | Path], env: dict[str, str] | None = None) -> str:
+def checked_output(command: list[str | Path], env: dict[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=MOST_SECONDS, env=env
@@ -57,10 +57,12 @@ def seconds_a_step(culprit: Path, python: Path, is_recorded: bool, emulate: bool
     if not is_recorded:
         redirect = str(culprit.parents[1] / "emulator/libculprit-redirect.so")
         emulated = {"LD_AUDIT": redirect, "PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK": "1"}
-        return float(output_of(job, os.environ | emulated if emulate else None))
+        return float(checked_output(job, os.environ | emulated if emulate else None))
     with tempfile.TemporaryDirectory(dir=culprit.parent) as folder:
         trace, device = Path(folder, "job.culprit"), "cpu" if emulate else "gpu"
-        seconds = float(output_of([culprit, "record", "--device", device, "-o", trace, "--", *job]))
+        seconds = float(
+            checked_output([culprit, "record", "--device", device, "-o", trace, "--", *job])
+        )
         check_recorded(trace)
     return seconds
 
@@ -82,7 +84,7 @@ def measure(culprit: Path, python: Path | None, emulate: bool) -> Cost:
     try:
         for is_recorded in RECORDED_RUNS[: 2 if emulate else None]:
             times[is_recorded].append(seconds_a_step(culprit, python, is_recorded, emulate))
-    except RunError as error:
+    except (RunError, ValueError) as error:
         return Cost(f"FAILED: {error}", False)
     if emulate:
         return Cost("UNMEASURED: a tiny model ran both ways, but the emulator is no card.", None)
