@@ -167,3 +167,15 @@ def test_a_short_warp_leaves_the_parameters_whole_for_the_next():
         out = device.buffer("I", [0, 0])
         device.finish("test", 2, 45, out)
         assert out.values() == [90, 0]
+
+
+def test_a_branch_may_land_between_a_product_and_its_sum():
+    text = f"""{HEADER}.entry test(.param .u64 out) {{
+        .reg .b64 %out, %offset, %at; .reg .b32 %x; .reg .pred %skips;
+        ld.param.u64 %out, [out]; mov.u32 %x, %tid.x; mov.u64 %offset, 12;
+        setp.eq.u32 %skips, %x, 1; @%skips bra sum; mul.wide.u32 %offset, %x, 4;
+        sum: add.s64 %at, %out, %offset; st.global.u32 [%at], %x; }}"""
+    with Device(text) as device:
+        out = device.buffer("I", [9] * 4)
+        device.finish("test", 1, 3, out)
+        assert out.values() == [0, 9, 2, 1]

@@ -17,6 +17,12 @@ int parallel_width(double multiplications);
 bool tasks_take(struct tasks *tasks, int64_t *task);
 
 /*
+ * One round of a wait for another thread, counted from 0. False after about a millisecond, when
+ * it is time to sleep. Being woken can take as long, and may move a thread to a busy core.
+ */
+bool parallel_linger(int round);
+
+/*
  * Calls `work` once in each thread, this one included. There is one for each usable core, or
  * OMP_NUM_THREADS; fewer for few multiplications; and no further one from inside `work`.
  */

@@ -89,30 +89,65 @@ static bool lift_as_index(struct function *function, const struct instruction *i
     return true;
 }
 
+static bool is_operation(const struct instruction *in, const char *name, unsigned bits)
+{
+    return in->run == ptx_run_arithmetic && !in->guard.is_register && in->operation &&
+           strcmp(in->operation, name) == 0 && in->mode.bits == bits &&
+           in->mode.type->class & CLASS_INTEGER && in->operands[0].bits == 64;
+}
+
+/* Makes one instruction of the two that give an element's address. */
+static bool absorb_sum(struct instruction *product, const struct instruction *sum,
+                       const struct register_facts *facts)
+{
+    if (!is_operation(product, "mul.wide", 32) || !is_operation(sum, "add", 64))
+        return false;
+    const uint32_t offset = product->operands[0].index;
+    if (facts[offset].is_pinned || facts[offset].readers != 1)
+        return false;
+    for (unsigned i = 1; i <= 2; i++) {
+        if (sum->operands[i].is_register && sum->operands[i].index == offset) {
+            product->operands[0] = sum->operands[0];
+            product->operands[3] = sum->operands[3 - i];
+            product->operation = "mad.wide";
+            product->count = 3;
+            product->flow = FLOW_MULTIPLY_ADD;
+            return true;
+        }
+    }
+    return false;
+}
+
 /*
  * Moves what is the same for every thread out of a kernel's code, and the index arithmetic before
- * its first label. Any after that is less likely to be reached.
+ * its first label; any after that is less likely to be reached. Joins what it can of the rest.
  */
-static void lift(struct function *function, struct register_facts *facts)
+static void shorten(struct function *function, struct register_facts *facts)
 {
-    size_t head = function->code.count;
+    struct instruction *code = function->code.items;
+    bool *is_target = must_alloc(function->code.count, sizeof *is_target);
     ARRAY_EACH(target, &function->targets)
-        head = *target < head ? *target : head;
+        is_target[*target] = true;
     uint32_t *moved_to = must_alloc(function->code.count, sizeof *moved_to);
     uint32_t kept = 0;
+    uint32_t last_target = 0;
+    bool is_in_head = true;
     for (size_t at = 0; at < function->code.count; at++) {
-        const struct instruction *in = &function->code.items[at];
+        const struct instruction *in = &code[at];
         moved_to[at] = kept;
+        last_target = is_target[at] ? kept : last_target;
+        is_in_head &= !is_target[at];
         bool is_lifted =
             sets_for_good(in, facts) && (lift_as_fixed(function, in, facts) ||
-                                         (at < head && lift_as_index(function, in, facts)));
-        if (!is_lifted)
-            function->code.items[kept++] = *in;
+                                         (is_in_head && lift_as_index(function, in, facts)));
+        if (!is_lifted && !(kept > last_target && absorb_sum(&code[kept - 1], in, facts)))
+            code[kept++] = *in;
     }
     ARRAY_EACH(target, &function->targets)
         *target = moved_to[*target];
     function->code.count = kept;
     free(moved_to);
+    free(is_target);
 }
 
 static void find_indices_read(struct function *function, const struct register_facts *facts)
@@ -208,12 +243,14 @@ void function_plan(struct decoder *decoder)
     }
     ARRAY_EACH(in, &function->code) {
         locate_results(in);
-        EACH_REGISTER(operand, in)
-            facts[operand->index].writers +=
-                instruction_writes(in, operand) && facts[operand->index].writers < 2;
+        EACH_REGISTER(operand, in) {
+            struct register_facts *its = &facts[operand->index];
+            uint8_t *count = instruction_writes(in, operand) ? &its->writers : &its->readers;
+            *count += *count < 2;
+        }
     }
     if (function->is_kernel && function->register_count)
-        lift(function, facts);
+        shorten(function, facts);
     find_indices_read(function, facts);
     find_needed_sources(function, facts);
     function_split(function, facts);

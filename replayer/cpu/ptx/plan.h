@@ -10,11 +10,11 @@ enum role {
 };
 
 struct register_facts {
-    bool is_pinned;      /* named by an opaque statement */
-    bool is_fixed;       /* the same for a whole launch */
-    uint32_t index_step; /* the bit of the one that sets it, if any */
-    bool needs_source;   /* it may lead to an address, an assertion or a trap */
-    uint8_t writers;     /* counted up to 2 */
+    bool is_pinned;           /* named by an opaque statement */
+    bool is_fixed;            /* the same for a whole launch */
+    uint32_t index_step;      /* the bit of the one that sets it, if any */
+    bool needs_source;        /* it may lead to an address, an assertion or a trap */
+    uint8_t writers, readers; /* counted up to 2 */
 };
 
 /* Declares `operand` as a pointer to each of an instruction's registers, the guard aside. */

@@ -12,7 +12,6 @@ enum {
     WARPS_PER_TASK = 512,
     TASKS_PER_THREAD = 8,               /* at least */
     SAVED_BYTES_PER_THREAD = 256 << 10, /* so that the copies stay in the cache */
-    SPINS_BEFORE_SLEEP = 1 << 13,
     /* What parallel.h calls a multiplication is this much cheaper than a warp's instruction. */
     MULTIPLICATIONS_PER_STEP = 128,
     STEPS_PER_WARP = 8,  /* what starting and ending one costs */
@@ -144,15 +143,6 @@ static void settle_wave(struct crew *crew)
     crew->is_full = false;
 }
 
-static void spin_briefly(const struct crew *crew, uint64_t wave)
-{
-    for (int spins = 0; spins < SPINS_BEFORE_SLEEP && crew->wave == wave; spins++) {
-#ifdef __x86_64__
-        __builtin_ia32_pause();
-#endif
-    }
-}
-
 /* A thread may join a wave late, or miss it. The last to leave one settles it. */
 static void work(const void *context, struct tasks *tasks)
 {
@@ -174,7 +164,8 @@ static void work(const void *context, struct tasks *tasks)
             pthread_cond_broadcast(&crew->wave_began);
         }
         pthread_mutex_unlock(&crew->lock);
-        spin_briefly(crew, wave);
+        for (int round = 0; crew->wave == wave && parallel_linger(round); round++)
+            continue;
         pthread_mutex_lock(&crew->lock);
         while (crew->wave == wave)
             pthread_cond_wait(&crew->wave_began, &crew->lock);

@@ -3,6 +3,7 @@
 
 enum {
     MAX_ELEMENTS = 8,
+    WARPS_AHEAD = 2,
     CACHED_BYTES = 256 << 10, /* a smaller table is likely to be in the cache anyway */
 };
 
@@ -172,16 +173,17 @@ QUICK(load_any)
            is_known(frame, &place, in->access.used_to) && load_elements(frame, in, &place);
 }
 
-/* In x[indices[i]], the next warp's indices follow this one's, so its elements can be sent for. */
+/* In x[indices[i]], later warps' indices follow this one's, so their elements can be sent for. */
 OUT_OF_LINE static void fetch_ahead(const struct frame *frame, const struct instruction *in,
                                     const struct place *place)
 {
     const struct source *sources = sources_of(frame, in, 0);
     const uint64_t *offsets = place->touch.offsets;
     const uint64_t start = offsets[0] - sources[0].value * WORD_BYTES;
-    const uint64_t address = (sources[WARP_SIZE - 1].place >> 8) + WORD_BYTES;
     const uint64_t size = (uint64_t)WARP_SIZE * WORD_BYTES;
-    if (address != (sources[0].place >> 8) + size ||
+    const uint64_t first = sources[0].place >> 8;
+    const uint64_t address = first + WARPS_AHEAD * size;
+    if (sources[WARP_SIZE - 1].place >> 8 != first + size - WORD_BYTES ||
         offsets[1] != start + sources[1].value * WORD_BYTES)
         return;
     const struct allocation *home = memory_at(frame->machine->memory, address);

@@ -5,7 +5,7 @@
 
 enum {
     NARROWEST_ROW_SHIFT = 3, /* for a row of words to fill a vector */
-    ROWS_AHEAD = 4,
+    ROWS_AHEAD = 8,
 };
 
 /* A cheap test that comes before find_rows(). */
@@ -58,7 +58,7 @@ INLINED void fetch_along_rows(const uint8_t *first, uint64_t row_step, unsigned 
     for (uint64_t lane = 0; lane < WARP_SIZE; lane += CACHE_LINE / WORD_BYTES)
         __builtin_prefetch(
             (const void *)(ahead + lane / row_lanes * row_step + lane % row_lanes * WORD_BYTES),
-            false, 2);
+            false, 3);
 }
 
 INLINED void move_rows_of(uint32_t *words, const struct place *place, unsigned row_lanes,
