@@ -21,7 +21,7 @@
 #define TAPS_VARIABLE "CULPRIT_TAPS"   /* cupti or interpose, to use only one */
 #define CUPTI_VARIABLE "CULPRIT_CUPTI" /* the CUPTI library to load */
 #define PATIENCE_VARIABLE "CULPRIT_PATIENCE_MS"
-#define WITHOUT_VARIABLE "CULPRIT_WITHOUT" /* any of tensors, stacks and stderr */
+#define WITHOUT_VARIABLE "CULPRIT_WITHOUT" /* any of tensors, stacks, stderr and marks */
 
 enum {
     SESSION_LAYOUT = 3,

@@ -40,7 +40,7 @@ struct replay {
     struct map host_addresses; /* that library calls were given in place of a card's */
     bool has_peers;            /* the job let some card use another's memory */
     bool has_captures;
-    struct lender *lender;     /* of PTX; may be NULL */
+    struct lender *lender; /* of PTX; may be NULL */
     bool job_succeeded;
     uint64_t last_library_work; /* the call */
     /* A device sets this when the trace is damaged; the replay then ends with `error`. */

@@ -157,6 +157,8 @@ def for_linting() -> None:
         if not clang_tool(name):
             pinned = f"{name}-{CLANG_RELEASE}"
             missing.append(pinned if output_of("apt-cache", "show", pinned) else name)
+    if not Path("/usr/include/CL/cl.h").exists():
+        missing.append("opencl-c-headers")  # for a benchmark's source
     apt_install(missing)
 
 

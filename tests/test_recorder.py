@@ -186,6 +186,12 @@ def test_suspects_are_the_launches_not_known_to_have_finished(
     assert rows(trace, "SELECT device_error FROM failures") == [("CUDA_ERROR_ILLEGAL_ADDRESS",)]
 
 
+def test_without_marks_a_finished_launch_stays_a_suspect_and_the_fault_is_still_proven(tmp_path):
+    _, trace = record_scene(tmp_path, "fault_among_launches", env={"CULPRIT_WITHOUT": "marks"})
+    assert suspect_shapes(trace) == [2, 64, 3]
+    assert report("explain", trace)[1]["findings"][0]["certainty"] == "proven"
+
+
 @pytest.mark.parametrize("device", ["cpu", "cpu:rtx5090,taps=cupti"])
 def test_pinned_input_is_saved_in_stream_order(device, tmp_path):
     _, trace = record_scene(tmp_path, "changed_pinned_input", device)
