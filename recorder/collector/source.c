@@ -52,6 +52,18 @@ static size_t whole_record_bytes(const uint8_t *records, size_t size)
     return (size_t)(end - records);
 }
 
+/*
+ * Takes the lines out of the job's cache. Where they stay shared with this core, its prefetches do
+ * nothing, and each of its stores waits for the other core in turn.
+ */
+static void wipe_calls(struct slot *slot, uint64_t from, size_t size)
+{
+    size_t at = from % CALL_RING_BYTES;
+    size_t first = size < CALL_RING_BYTES - at ? size : CALL_RING_BYTES - at;
+    memset(slot->call_bytes + at, 0, first);
+    memset(slot->call_bytes, 0, size - first);
+}
+
 /* Takes what fits the block; or all that waits, if the first record would fit no block. */
 static size_t copy_some_calls(struct source *source, uint64_t tail, size_t waiting)
 {
@@ -65,6 +77,7 @@ static size_t copy_some_calls(struct source *source, uint64_t tail, size_t waiti
         size = waiting;
         copy_out(to, source->slot->call_bytes, CALL_RING_BYTES, tail, size);
     }
+    wipe_calls(source->slot, tail, size);
     source->block_size += size;
     return size;
 }

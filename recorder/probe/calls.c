@@ -278,32 +278,78 @@ struct frame *call_enter(const struct sighting *sighting)
     return frame;
 }
 
-struct frame *call_enter_on_host(const struct sighting *sighting, uint64_t signature)
+static inline bool is_ready_for_host_call(const struct thread *thread)
+{
+    return !thread->guarded && !thread->depth && thread->id && channel_is_recording() &&
+           !pause_was_noted();
+}
+
+static inline struct frame *push_host_frame(struct thread *thread, const struct sighting *sighting)
+{
+    thread->depth = 1;
+    *thread->frames =
+        (struct frame){.function = sighting->function, .in_library = true, .thread = thread};
+    return thread->frames;
+}
+
+struct frame *call_enter_on_host(const struct sighting *sighting)
 {
     struct thread *thread = current_thread();
-    if (thread->guarded || thread->depth || !thread->id || !channel_is_recording() ||
-        pause_was_noted())
+    if (!is_ready_for_host_call(thread))
         return call_enter(sighting);
     struct guard guard = guard_thread(thread);
     struct capture capture;
-    struct frame *frame = &thread->frames[thread->depth++];
-    *frame = (struct frame){.function = sighting->function, .in_library = true, .thread = thread};
-    struct call_opening opening = {.function = (unsigned)(sighting->function - api_functions),
-                                   .thread = thread->id,
-                                   .now_ns = clock_read(&thread->clock)};
+    struct frame *frame = push_host_frame(thread, sighting);
+    uint64_t now_ns = clock_read(&thread->clock);
     capture_begin(&capture, sighting, frame);
-    if (signature & SIGNATURE_PLAIN)
-        capture.size = (size_t)(signature_put_words(capture.small, signature, sighting->arguments) -
-                                capture.small);
-    else
-        capture_inputs(&capture);
-    frame->number =
-        channel_enter(&opening, capture.bytes, capture.size, is_vital(sighting->function));
+    capture_inputs(&capture);
+    write_entry(thread, &capture, 0, now_ns);
     if (frame->number % HOST_CALLS_PER_LOOK == 0)
         checkpoints_on_host_call(&capture);
     capture_end(&capture);
     guard_leave(guard);
     return frame;
+}
+
+__attribute__((noinline, cold)) static void look_at_checkpoints(const struct sighting *sighting,
+                                                                struct frame *frame)
+{
+    struct capture capture;
+    capture_begin(&capture, sighting, frame);
+    checkpoints_on_host_call(&capture);
+}
+
+struct frame *call_enter_setter(const struct sighting *sighting, uint64_t signature)
+{
+    struct thread *thread = current_thread();
+    if (!is_ready_for_host_call(thread) || !facts_know_library(sighting->function->library))
+        return call_enter(sighting);
+    struct guard guard = guard_thread(thread);
+    struct frame *frame = push_host_frame(thread, sighting);
+    frame->setter_ns = clock_read(&thread->clock);
+    frame->number = channel_enter_words((unsigned)(sighting->function - api_functions), thread->id,
+                                        frame->setter_ns, signature, sighting->arguments);
+    if (frame->number % HOST_CALLS_PER_LOOK == 0)
+        look_at_checkpoints(sighting, frame);
+    guard_leave(guard);
+    return frame;
+}
+
+/* Reading the clock again would add a third to the cost, and such a call takes no time to speak of. */
+void call_exit_setter(struct frame *frame, const struct sighting *sighting, uint64_t result)
+{
+    if ((uint32_t)result || !frame->setter_ns || !frame->function || !frame->number) {
+        call_exit(frame, sighting, result);
+        return;
+    }
+    struct guard guard = guard_thread(frame->thread);
+    const uint64_t *slots = sighting->arguments;
+    int element = sighting->function->role_positions[ROLE_ELEMENT];
+    if (element >= 0)
+        handles_note_type(slots[0], (uint8_t)slots[element]);
+    channel_exit_at_once(frame->number, frame->setter_ns);
+    guard.thread->depth = 0;
+    guard_leave(guard);
 }
 
 void call_exit(struct frame *frame, const struct sighting *sighting, uint64_t result)

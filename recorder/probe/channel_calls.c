@@ -1,9 +1,11 @@
 /* The records of the call ring. Their order there is the order of the process's calls. */
 #include "recorder/probe/channel.h"
 #include "recorder/probe/channel_state.h"
+#include "recorder/probe/signatures.h"
 
 enum {
-    PREFETCH_BYTES = 512
+    PREFETCH_BYTES = 512,
+    MOST_WORD_BYTES = BRIEF_SLOTS * (1 + RECORD_MAX_NUMBER_BYTES),
 };
 
 /* Makes room in the call ring and marks any gap before it, or else counts a drop. */
@@ -86,6 +88,16 @@ __attribute__((noinline, cold)) static uint64_t enter_anywhere(const struct call
     return number;
 }
 
+static inline uint8_t *put_opening(uint8_t *start, const struct call_opening *opening, uint64_t number)
+{
+    uint8_t *at = put_number(start + RECORD_HEADER_BYTES, opening->function);
+    at = put_near(at, &channel.near_call, number);
+    at = put_number(at, opening->parent);
+    at = put_number(at, opening->flags);
+    at = put_number(at, opening->thread);
+    return put_near(at, &channel.near_time, session_time(opening->now_ns));
+}
+
 uint64_t channel_enter(const struct call_opening *opening, const uint8_t *arguments, size_t size,
                        bool vital)
 {
@@ -94,13 +106,7 @@ uint64_t channel_enter(const struct call_opening *opening, const uint8_t *argume
     if (is_clear(size)) {
         number = number_call();
         uint8_t *start = begin_in_place();
-        uint8_t *at = put_number(start + RECORD_HEADER_BYTES, opening->function);
-        at = put_near(at, &channel.near_call, number);
-        at = put_number(at, opening->parent);
-        at = put_number(at, opening->flags);
-        at = put_number(at, opening->thread);
-        at = put_near(at, &channel.near_time, session_time(opening->now_ns));
-        end_in_place(RECORD_ENTER, start, at, arguments, size);
+        end_in_place(RECORD_ENTER, start, put_opening(start, opening, number), arguments, size);
     } else {
         number = enter_anywhere(opening, arguments, size, vital);
     }
@@ -108,9 +114,44 @@ uint64_t channel_enter(const struct call_opening *opening, const uint8_t *argume
     return number;
 }
 
+__attribute__((noinline, cold)) static uint64_t
+enter_words_anywhere(struct call_opening opening, uint64_t signature, const uint64_t *slots)
+{
+    uint8_t words[MOST_WORD_BYTES];
+    size_t size = (size_t)(signature_put_words(words, signature, slots) - words);
+    return enter_anywhere(&opening, words, size, false);
+}
+
+uint64_t channel_enter_words(unsigned function, unsigned thread, uint64_t now_ns, uint64_t signature,
+                             const uint64_t *slots)
+{
+    const struct call_opening opening = {.function = function, .thread = thread, .now_ns = now_ns};
+    uint64_t number;
+    atomic_bool *hold = spin_lock_take(&channel.call_lock);
+    if (is_clear(MOST_WORD_BYTES)) {
+        number = number_call();
+        uint8_t *start = begin_in_place();
+        uint8_t *at = signature_put_words(put_opening(start, &opening, number), signature, slots);
+        end_in_place(RECORD_ENTER, start, at, NULL, 0);
+    } else {
+        number = enter_words_anywhere(opening, signature, slots);
+    }
+    spin_lock_release(hold);
+    return number;
+}
+
 /* Every exit may use the kept room, so that a recorded call is seen to return. */
-void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t *arguments,
-                  size_t size)
+__attribute__((noinline, cold)) static void exit_anywhere(uint64_t status, uint64_t call,
+                                                          uint64_t now_ns, const uint8_t *arguments,
+                                                          size_t size)
+{
+    if (admit(size, true))
+        write_anywhere(RECORD_EXIT, (uint64_t[]){status, call, session_time(now_ns)}, 3, arguments,
+                       size);
+}
+
+__attribute__((always_inline)) static inline void
+write_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t *arguments, size_t size)
 {
     atomic_bool *hold = spin_lock_take(&channel.call_lock);
     if (is_clear(size)) {
@@ -119,11 +160,21 @@ void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t
         at = put_near(at, &channel.near_call, call);
         at = put_near(at, &channel.near_time, session_time(now_ns));
         end_in_place(RECORD_EXIT, start, at, arguments, size);
-    } else if (admit(size, true)) {
-        write_anywhere(RECORD_EXIT, (uint64_t[]){status, call, session_time(now_ns)}, 3, arguments,
-                       size);
+    } else {
+        exit_anywhere(status, call, now_ns, arguments, size);
     }
     spin_lock_release(hold);
+}
+
+void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t *arguments,
+                  size_t size)
+{
+    write_exit(status, call, now_ns, arguments, size);
+}
+
+void channel_exit_at_once(uint64_t call, uint64_t now_ns)
+{
+    write_exit(0, call, now_ns, NULL, 0);
 }
 
 void channel_write(enum record_type type, const uint8_t *body, size_t size, bool vital)

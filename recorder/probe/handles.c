@@ -68,6 +68,11 @@ static void set_facts(uint64_t handle, struct handle_facts facts)
     atomic_store_explicit(place, both, memory_order_relaxed);
 }
 
+void handles_note_type(uint64_t handle, uint8_t type)
+{
+    set_facts(handle, (struct handle_facts){.type = type});
+}
+
 struct handle_facts handles_facts(uint64_t handle)
 {
     struct handle_facts facts;

@@ -12,6 +12,7 @@ struct handle_facts {
 };
 
 void handles_on_success(struct capture *capture);
+void handles_note_type(uint64_t handle, uint8_t type);
 
 struct handle_facts handles_facts(uint64_t handle);
 uint64_t handles_stream(uint64_t handle);

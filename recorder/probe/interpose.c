@@ -96,8 +96,15 @@ call_through(size_t stub, const struct api_frame *frame, const void *caller, uin
     struct newer_arguments room;
     if (function->flags & API_REVISED && older_forms_has(target))
         older_forms_revise(&sighting, &room);
-    struct frame *entered = signature & SIGNATURE_ON_HOST ? call_enter_on_host(&sighting, signature)
-                                                          : call_enter(&sighting);
+    if (signature & SIGNATURE_SETTER) {
+        struct frame *entered = call_enter_setter(&sighting, signature);
+        uint64_t result = invoke(target, frame);
+        if (entered)
+            call_exit_setter(entered, &sighting, result);
+        return result;
+    }
+    struct frame *entered =
+        signature & SIGNATURE_ON_HOST ? call_enter_on_host(&sighting) : call_enter(&sighting);
     uint64_t result = invoke(target, frame);
     if (entered)
         call_exit(entered, &sighting, result);

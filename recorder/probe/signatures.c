@@ -39,6 +39,18 @@ static bool is_on_host(const struct api_function *function)
            !(function->flags & special);
 }
 
+/* Of all that handles.h follows, such a call can change only an element type. */
+static bool only_sets(const struct api_function *function)
+{
+    for (unsigned i = 1; i < function->parameter_count; i++) {
+        enum api_role role = function->arguments[i].role;
+        if (role == ROLE_POINTER_MODE || role == ROLE_NAME || role == ROLE_GONE)
+            return false;
+    }
+    return function->role_positions[ROLE_HANDLE] == 0 && function->arguments[0].notes & NOTE_SETS &&
+           !(function->flags & (API_FINALIZES | API_BINDS_STREAM | API_VALUE | API_VOID));
+}
+
 uint64_t signature_learn(const struct api_function *function)
 {
     /* With more functions than that, two would share a place. */
@@ -52,7 +64,9 @@ uint64_t signature_learn(const struct api_function *function)
         signature |= class << (SIGNATURE_FLAG_BITS + i * WORD_CLASS_BITS);
     }
     signature |= is_on_host(function) ? SIGNATURE_ON_HOST : 0;
-    signature |= signature_word_count(signature) == function->parameter_count ? SIGNATURE_PLAIN : 0;
+    if (is_on_host(function) && is_brief(function) && only_sets(function) &&
+        signature_word_count(signature) == function->parameter_count)
+        signature |= SIGNATURE_SETTER;
     signatures[function - api_functions] = signature;
     return signature;
 }

@@ -12,7 +12,7 @@ enum {
     SIGNATURE_KNOWN = 1 << 0,
     SIGNATURE_BRIEF = 1 << 1,   /* it takes no real, and fits in BRIEF_SLOTS with some to spare */
     SIGNATURE_ON_HOST = 1 << 2, /* a call on a descriptor, which needs nothing but its arguments */
-    SIGNATURE_PLAIN = 1 << 3,   /* every argument is a plain number */
+    SIGNATURE_SETTER = 1 << 3,  /* such a call, which only stores plain numbers in its descriptor */
     SIGNATURE_FLAG_BITS = 4,
     WORD_CLASS_BITS = 2,
 };

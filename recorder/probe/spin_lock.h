@@ -37,10 +37,22 @@ struct spin_lock {
 /* Spins, and then sleeps: the holder may have lost its core, or be waiting for the collector. */
 atomic_bool *spin_lock_take_in_line(struct spin_lock *lock, pthread_t self);
 
+/* What pthread_self() gives, without a call into another library. */
+static inline pthread_t spin_lock_self(void)
+{
+#if defined(__x86_64__)
+    pthread_t self;
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+#else
+    return pthread_self();
+#endif
+}
+
 /* Gives the hold that spin_lock_release() takes. */
 static inline atomic_bool *spin_lock_take(struct spin_lock *lock)
 {
-    pthread_t self = pthread_self();
+    pthread_t self = spin_lock_self();
     struct spin_seat *seat = atomic_load_explicit(&lock->favourite, memory_order_relaxed);
     if (seat && atomic_load_explicit(&seat->thread, memory_order_relaxed) == self) {
         atomic_store_explicit(&seat->is_inside, true, memory_order_relaxed);
