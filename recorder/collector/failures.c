@@ -7,7 +7,7 @@
 
 enum {
     /* The calls are read in parts, so that memory does not grow with them. */
-    PART_BYTES = 2 << 20,
+    PART_BYTES = 1 << 20,
     MAX_KEPT_BYTES = 24 << 20,
 };
 
