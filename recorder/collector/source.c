@@ -141,7 +141,7 @@ bool source_drain(struct source *source)
 void source_flush(struct source *source)
 {
     const struct ring *ring = &source->slot->calls;
-    bool is_behind = ring->head - ring->tail > CALL_RING_BYTES / 2;
+    bool is_behind = ring->head - ring->tail > CALL_RING_BYTES / 4;
     if (source->block_size)
         source->any_failure |= window_add_records(source->window, source->process, source->block,
                                                   source->block_size, is_behind);

@@ -8,6 +8,7 @@
 enum {
     FOLD_BYTES = 128 << 10, /* taken at a time, to stay in the cache */
     FOLD_MEMORY_BYTES = 2 << 20,
+    WEIGHT_PARTS = 32, /* one is folded at a time, before the busiest job can fill its ring */
     MAX_FOLDED_BYTES = 24 << 20,
     MIN_FOLDED_BYTES = 64 << 10,
 };
@@ -199,7 +200,7 @@ static void take_survey(const struct window *window, const struct section *secti
         }
         struct run *run = &survey->runs.items[place - 1];
         if (!run->oldest_part ||
-            (run->stored < step && run->weight < window->weight_limit / SLACK_PARTS))
+            (run->stored < step && run->weight < window->weight_limit / WEIGHT_PARTS))
             run->oldest_part = segment->id;
         run->last = segment->id;
         run->stored += segment->stored;
