@@ -16,7 +16,7 @@ probe = shared_module(
   'probe/card_description.c', 'probe/compiled.c', 'probe/watched.c',
   'probe/clock.c', 'probe/control.c', 'probe/pause.c', 'probe/spin_lock.c', 'probe/waits.c',
   'probe/channel_bulk.c', 'probe/channel_calls.c', 'probe/channel_lanes.c',
-  'probe/signatures.c', rendezvous,
+  'probe/setters.c', 'probe/signatures.c', rendezvous,
   'probe/captures.c', 'probe/graph_inputs.c', 'probe/older_forms.c', 'probe/structs.c',
   map_source, api_glue['stubs'],
   dependencies: [api, cuda_headers, threads, libdl],

@@ -51,6 +51,16 @@ def test_forked_and_executed_processes_are_in_one_trace(tmp_path):
     assert report("explain", trace)[0] == 0
 
 
+def test_a_repeated_setter_keeps_its_failure_its_errno_and_a_childs_calls(tmp_path):
+    done, trace = record_real(tmp_path, descriptors(), "late", 3000)
+    assert (done.returncode, done.stdout) == (0, "1 1\n")
+    by_pid = {}
+    for call in calls(trace, SET):
+        by_pid.setdefault(call["pid"], []).append((call["args"]["n"], call["status"]))
+    good = [(n, "CUDNN_STATUS_SUCCESS") for n in range(1, 3001)]
+    assert list(by_pid.values()) == [[*good, (-1, "CUDNN_STATUS_BAD_PARAM"), *good], good]
+
+
 class Paused:
     """A recording whose job waits twice for the test."""
 

@@ -6,7 +6,6 @@
 #include "recorder/probe/captures.h"
 #include "recorder/probe/channel.h"
 #include "recorder/probe/checkpoints.h"
-#include "recorder/probe/clock.h"
 #include "recorder/probe/collectives.h"
 #include "recorder/probe/compiled.h"
 #include "recorder/probe/copies.h"
@@ -22,28 +21,16 @@
 #include "recorder/probe/pause.h"
 #include "recorder/probe/progress.h"
 #include "recorder/probe/settings.h"
-#include "recorder/probe/signatures.h"
 #include "recorder/probe/snapshots.h"
 #include "recorder/probe/stacks.h"
 #include "recorder/probe/staging.h"
 #include "recorder/probe/structs.h"
 #include "recorder/probe/tensors.h"
+#include "recorder/probe/thread.h"
 #include "recorder/probe/torch_operators.h"
 #include "recorder/probe/waits.h"
 
-enum {
-    MAX_DEPTH = 8,
-};
-
-static _Thread_local struct thread {
-    bool guarded;
-    int *errno_location;
-    uint32_t id;
-    bool is_main;
-    unsigned depth;
-    struct clock clock;
-    struct frame frames[MAX_DEPTH];
-} this_thread;
+_Thread_local struct thread this_thread;
 
 /* What an action needs besides its row. `succeeded` or `failed` runs before the exit is written. */
 static const struct handler {
@@ -278,28 +265,15 @@ struct frame *call_enter(const struct sighting *sighting)
     return frame;
 }
 
-static inline bool is_ready_for_host_call(const struct thread *thread)
-{
-    return !thread->guarded && !thread->depth && thread->id && channel_is_recording() &&
-           !pause_was_noted();
-}
-
-static inline struct frame *push_host_frame(struct thread *thread, const struct sighting *sighting)
-{
-    thread->depth = 1;
-    *thread->frames =
-        (struct frame){.function = sighting->function, .in_library = true, .thread = thread};
-    return thread->frames;
-}
-
 struct frame *call_enter_on_host(const struct sighting *sighting)
 {
     struct thread *thread = current_thread();
-    if (!is_ready_for_host_call(thread))
+    if (thread->guarded || thread->depth || !thread->id || !channel_is_recording() ||
+        pause_was_noted())
         return call_enter(sighting);
     struct guard guard = guard_thread(thread);
     struct capture capture;
-    struct frame *frame = push_host_frame(thread, sighting);
+    struct frame *frame = thread_push_outermost(thread, sighting->function);
     uint64_t now_ns = clock_read(&thread->clock);
     capture_begin(&capture, sighting, frame);
     capture_inputs(&capture);
@@ -309,47 +283,6 @@ struct frame *call_enter_on_host(const struct sighting *sighting)
     capture_end(&capture);
     guard_leave(guard);
     return frame;
-}
-
-__attribute__((noinline, cold)) static void look_at_checkpoints(const struct sighting *sighting,
-                                                                struct frame *frame)
-{
-    struct capture capture;
-    capture_begin(&capture, sighting, frame);
-    checkpoints_on_host_call(&capture);
-}
-
-struct frame *call_enter_setter(const struct sighting *sighting, uint64_t signature)
-{
-    struct thread *thread = current_thread();
-    if (!is_ready_for_host_call(thread) || !facts_know_library(sighting->function->library))
-        return call_enter(sighting);
-    struct guard guard = guard_thread(thread);
-    struct frame *frame = push_host_frame(thread, sighting);
-    frame->setter_ns = clock_read(&thread->clock);
-    frame->number = channel_enter_words((unsigned)(sighting->function - api_functions), thread->id,
-                                        frame->setter_ns, signature, sighting->arguments);
-    if (frame->number % HOST_CALLS_PER_LOOK == 0)
-        look_at_checkpoints(sighting, frame);
-    guard_leave(guard);
-    return frame;
-}
-
-/* Reading the clock again would add a third to the cost, and such a call takes no time to speak of. */
-void call_exit_setter(struct frame *frame, const struct sighting *sighting, uint64_t result)
-{
-    if ((uint32_t)result || !frame->setter_ns || !frame->function || !frame->number) {
-        call_exit(frame, sighting, result);
-        return;
-    }
-    struct guard guard = guard_thread(frame->thread);
-    const uint64_t *slots = sighting->arguments;
-    int element = sighting->function->role_positions[ROLE_ELEMENT];
-    if (element >= 0)
-        handles_note_type(slots[0], (uint8_t)slots[element]);
-    channel_exit_at_once(frame->number, frame->setter_ns);
-    guard.thread->depth = 0;
-    guard_leave(guard);
 }
 
 void call_exit(struct frame *frame, const struct sighting *sighting, uint64_t result)
@@ -416,6 +349,7 @@ void calls_note_unseen(enum api_library library)
 static void start_afresh_in_child(void)
 {
     this_thread.id = 0;
+    this_thread.has_set = false;
     for (; this_thread.depth; this_thread.depth--)
         this_thread.frames[this_thread.depth - 1].function = NULL;
     channel_forget_after_fork();

@@ -29,19 +29,15 @@ struct frame {
     bool is_left_out; /* in standby or in a pause */
     bool has_outputs;
     uint64_t payload;
-    uint64_t setter_ns; /* when it was entered, if that was as a setter */
     struct waiter *waiter;
     struct thread *thread;
 };
 
 /* NULL when the call is not followed; call_exit() is then not called. */
 struct frame *call_enter(const struct sighting *sighting);
-void call_exit(struct frame *frame, const struct sighting *sighting, uint64_t result);
-
-/* The same for interposed calls with SIGNATURE_ON_HOST or SIGNATURE_SETTER; these only save time. */
+/* The same, for an interposed call whose signature has SIGNATURE_ON_HOST; it only saves time. */
 struct frame *call_enter_on_host(const struct sighting *sighting);
-struct frame *call_enter_setter(const struct sighting *sighting, uint64_t signature);
-void call_exit_setter(struct frame *frame, const struct sighting *sighting, uint64_t result);
+void call_exit(struct frame *frame, const struct sighting *sighting, uint64_t result);
 
 /* The innermost entered call of that function on this thread, or NULL. */
 struct frame *calls_entered(const struct api_function *function);

@@ -54,11 +54,6 @@ uint64_t channel_enter(const struct call_opening *opening, const uint8_t *argume
                        bool vital);
 void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t *arguments,
                   size_t size);
-/* The same for an outermost call that has only the words of its signature, and succeeds. */
-uint64_t channel_enter_words(unsigned function, unsigned thread, uint64_t now_ns, uint64_t signature,
-                             const uint64_t *slots);
-void channel_exit_at_once(uint64_t call, uint64_t now_ns);
-
 void channel_write(enum record_type type, const uint8_t *body, size_t size, bool vital);
 void channel_write_numbers(enum record_type type, const uint64_t *numbers, size_t count);
 

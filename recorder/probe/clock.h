@@ -21,7 +21,7 @@ static inline uint64_t clock_read(struct clock *clock)
 #if defined(__x86_64__)
     if (clock->good_cycles) {
         uint64_t cycles = __builtin_ia32_rdtsc() - clock->anchor_cycles;
-        if (cycles < clock->good_cycles)
+        if (__builtin_expect(cycles < clock->good_cycles, 1))
             return clock->latest_ns = clock->anchor_ns + (cycles * clock->rate >> 32);
     }
 #endif

@@ -129,11 +129,6 @@ void facts_on_exit(const struct capture *capture)
         note_free_memory();
 }
 
-bool facts_know_library(enum api_library library)
-{
-    return atomic_load_explicit(&noted.libraries[library], memory_order_relaxed);
-}
-
 void facts_forget_after_fork(void)
 {
     noted = (struct noted){0};

@@ -4,8 +4,4 @@
 #include "recorder/probe/capture.h"
 
 void facts_on_exit(const struct capture *capture);
-
-/* Whether its version has been sent. */
-bool facts_know_library(enum api_library library);
-
 void facts_forget_after_fork(void);

@@ -34,6 +34,7 @@ static struct handles {
 /* Gives the value that was there. */
 static void *exchange(struct map *map, uint64_t key, void *value)
 {
+    int saved_errno = errno; /* for handles_note_type(), which has no guard around it */
     pthread_mutex_lock(&handles.lock);
     void *before = map_remove(map, key);
     if (value)
@@ -41,6 +42,7 @@ static void *exchange(struct map *map, uint64_t key, void *value)
     handles.any_facts = handles.facts.count;
     handles.any_packs = handles.packs.count;
     pthread_mutex_unlock(&handles.lock);
+    errno = saved_errno;
     return before;
 }
 

@@ -8,8 +8,9 @@
 #include "recorder/probe/loaded.h"
 #include "recorder/probe/older_forms.h"
 #include "recorder/probe/parts.h"
+#include "recorder/probe/setters.h"
 #include "recorder/probe/settings.h"
-#include "recorder/probe/signatures.h"
+#include "recorder/probe/slots.h"
 #include "recorder/probe/stubs.h"
 #include "recorder/probe/watched.h"
 
@@ -96,33 +97,20 @@ call_through(size_t stub, const struct api_frame *frame, const void *caller, uin
     struct newer_arguments room;
     if (function->flags & API_REVISED && older_forms_has(target))
         older_forms_revise(&sighting, &room);
-    if (signature & SIGNATURE_SETTER) {
-        struct frame *entered = call_enter_setter(&sighting, signature);
-        uint64_t result = invoke(target, frame);
-        if (entered)
-            call_exit_setter(entered, &sighting, result);
-        return result;
-    }
+
     struct frame *entered =
         signature & SIGNATURE_ON_HOST ? call_enter_on_host(&sighting) : call_enter(&sighting);
     uint64_t result = invoke(target, frame);
+    if (entered && signature & SIGNATURE_SETTER && !is_of_parts(stub))
+        setters_take_over(stub, entered);
     if (entered)
         call_exit(entered, &sighting, result);
     return result;
 }
 
-#define EIGHT_SLOTS(s)                                                                             \
-    uint64_t s##0, uint64_t s##1, uint64_t s##2, uint64_t s##3, uint64_t s##4, uint64_t s##5,      \
-        uint64_t s##6, uint64_t s##7
-#define EIGHT(s) s##0, s##1, s##2, s##3, s##4, s##5, s##6, s##7
-
 static inline uint64_t invoke_briefly(void *target, const struct api_frame *frame)
 {
-    _Static_assert(BRIEF_SLOTS == 16, "they are spelt out here");
-    const uint64_t *s = frame->slots;
-    return ((uint64_t(*)(EIGHT_SLOTS(a), EIGHT_SLOTS(b)))target)(s[0], s[1], s[2], s[3], s[4], s[5],
-                                                                 s[6], s[7], s[8], s[9], s[10],
-                                                                 s[11], s[12], s[13], s[14], s[15]);
+    return invoke_with_slots(target, frame->slots);
 }
 
 /* Every stub jumps here, with the caller's arguments still in place. */

@@ -3,13 +3,12 @@
 #include "recorder/probe/channel.h"
 #include "recorder/probe/progress.h"
 
-/* The reason that was last written; UNSEEN_END once recording has been seen to resume. */
-static _Atomic enum unseen_reason noted;
+_Atomic enum unseen_reason pause_noted;
 
 static void note(enum unseen_reason reason)
 {
     uint8_t body = (uint8_t)reason;
-    noted = reason;
+    pause_noted = reason;
     channel_write(RECORD_UNSEEN, &body, sizeof body, true);
 }
 
@@ -45,14 +44,10 @@ bool pause_leaves_out(const struct api_function *function)
     enum unseen_reason reason = channel_unseen_reason();
     /* What a stream captures is part of a graph, which is an object. */
     bool is_left_out = reason && pause_can_leave_out(function) && !progress_is_capturing();
-    if ((is_left_out || !reason) && atomic_load_explicit(&noted, memory_order_relaxed) != reason)
+    if ((is_left_out || !reason) &&
+        atomic_load_explicit(&pause_noted, memory_order_relaxed) != reason)
         note(reason);
     return is_left_out;
-}
-
-bool pause_was_noted(void)
-{
-    return atomic_load_explicit(&noted, memory_order_relaxed);
 }
 
 void pause_note_return(void)
@@ -63,5 +58,5 @@ void pause_note_return(void)
 
 void pause_forget_after_fork(void)
 {
-    noted = UNSEEN_END;
+    pause_noted = UNSEEN_END;
 }

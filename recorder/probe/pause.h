@@ -4,13 +4,22 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "schema/api/api.h"
+#include "schema/record.h"
+
+/* The reason that was last written; UNSEEN_END once recording has been seen to resume. */
+extern _Atomic enum unseen_reason pause_noted __attribute__((visibility("hidden")));
 
 /* Whether calls of this kind are left out for now. Comes before every outermost call. */
 bool pause_leaves_out(const struct api_function *function);
 
 /* Whether the last record on the matter says that work is being left out. */
-bool pause_was_noted(void);
+static inline bool pause_was_noted(void)
+{
+    return atomic_load_explicit(&pause_noted, memory_order_relaxed);
+}
 
 /* Comes after a call that was left out, since recording may have resumed meanwhile. */
 void pause_note_return(void);

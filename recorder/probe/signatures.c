@@ -47,7 +47,8 @@ static bool only_sets(const struct api_function *function)
         if (role == ROLE_POINTER_MODE || role == ROLE_NAME || role == ROLE_GONE)
             return false;
     }
-    return function->role_positions[ROLE_HANDLE] == 0 && function->arguments[0].notes & NOTE_SETS &&
+    return function->library == API_CUDNN && function->role_positions[ROLE_HANDLE] == 0 &&
+           function->arguments[0].notes & NOTE_SETS &&
            !(function->flags & (API_FINALIZES | API_BINDS_STREAM | API_VALUE | API_VOID));
 }
 

@@ -19,15 +19,16 @@ static atomic_bool can_fence_others;
 
 static bool membarrier(int command)
 {
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
+    int saved_errno = errno;
+    bool worked = syscall(SYS_membarrier, command, 0, 0) == 0;
+    errno = saved_errno;
+    return worked;
 }
 
 /* Once the process has other threads, this would take milliseconds. */
 __attribute__((constructor)) static void prepare_to_fence_others(void)
 {
-    int saved_errno = errno;
     can_fence_others = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-    errno = saved_errno;
 }
 
 static void relax(void)
@@ -42,7 +43,9 @@ static void relax(void)
 /* By number, so that the thread cannot be cancelled here. */
 static void nap(long nanoseconds)
 {
+    int saved_errno = errno;
     syscall(SYS_nanosleep, &(struct timespec){0, nanoseconds}, NULL);
+    errno = saved_errno;
 }
 
 static bool keeps_colliding(struct spin_lock *lock)

@@ -1,6 +1,6 @@
 /*
  * A lock for work of a few nanoseconds. A mutex would put the second thread to sleep, which costs
- * many calls' worth. A zeroed one is free.
+ * many calls' worth. A zeroed one is free. It leaves errno alone.
  *
  * Even an atomic exchange is dear here, so a thread that has long been the only taker becomes the
  * favourite, and takes the lock with plain stores. The next other thread pays for ending that.
@@ -54,11 +54,13 @@ static inline atomic_bool *spin_lock_take(struct spin_lock *lock)
 {
     pthread_t self = spin_lock_self();
     struct spin_seat *seat = atomic_load_explicit(&lock->favourite, memory_order_relaxed);
-    if (seat && atomic_load_explicit(&seat->thread, memory_order_relaxed) == self) {
+    if (__builtin_expect(seat && atomic_load_explicit(&seat->thread, memory_order_relaxed) == self,
+                         true)) {
         atomic_store_explicit(&seat->is_inside, true, memory_order_relaxed);
         /* The processor's own fence is forced from outside, by the thread that ends the favour. */
         atomic_signal_fence(memory_order_seq_cst);
-        if (atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat)
+        if (__builtin_expect(atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat,
+                             true))
             return &seat->is_inside;
         atomic_store_explicit(&seat->is_inside, false, memory_order_release);
     }

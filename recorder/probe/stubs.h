@@ -19,7 +19,10 @@
 
 #if defined(__x86_64__)
 #define STUB_CODE "endbr64\n movl $((0b - probe_stubs) / 16), %r11d\n jmp 1f\n"
-#define STUB_TAIL "1: movq %r11, %xmm7\n jmp probe_enter_stub\n"
+#define STUB_TAIL                                                                                  \
+    "1: leaq stub_is_setter(%rip), %r10\n cmpb $0, (%r10, %r11)\n jne 2f\n"                        \
+    " movq %r11, %xmm7\n jmp probe_enter_stub\n"                                                   \
+    "2: movq %r11, %xmm0\n jmp probe_enter_setter\n"
 #elif defined(__aarch64__)
 #define STUB_CODE "hint 34\n movz x16, #((0b - probe_stubs) / 16)\n b 1f\n"
 #define STUB_TAIL "1: fmov d7, x16\n b probe_enter_stub\n"
@@ -29,6 +32,7 @@
 
 #define DEFINE_STUBS(functions)                                                                    \
     _Atomic(void *) stub_targets[(functions)*STUBS_PER_FUNCTION];                                  \
+    atomic_bool stub_is_setter[(functions)*STUBS_PER_FUNCTION];                                    \
     __asm__(".text\n .balign 16\n .globl probe_stubs\n .hidden probe_stubs\n probe_stubs:\n"       \
             ".rept " #functions " * 8\n 0:\n" STUB_CODE ".org 0b + 16\n .endr\n" STUB_TAIL)
 
@@ -45,6 +49,10 @@ extern const char probe_stubs[];
 
 /* The real function behind each stub; NULL until it is first needed. */
 extern _Atomic(void *) stub_targets[];
+
+/* On x86-64, the stubs that lead to setters.h. A setter takes no real, so it finds its stub first.
+ */
+extern atomic_bool stub_is_setter[];
 
 /* By library and stub; NULL for references without a version. */
 extern const char *const stub_versions[][STUBS_BY_LINKING];

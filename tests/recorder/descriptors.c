@@ -136,6 +136,22 @@ static int use_fork(void)
     return status != 0;
 }
 
+/* By then the function takes the probe's short way, which a child has to find anew. */
+static int fail_and_fork_late(void)
+{
+    errno = EDOM;
+    set_many(tensor);
+    printf("%d ", errno == EDOM);
+    printf("%d\n", pass_bad_size());
+    fflush(stdout);
+    int status = 0;
+    pid_t child = fork();
+    set_many(tensor);
+    if (child)
+        waitpid(child, &status, 0);
+    return status != 0;
+}
+
 /* Lets a test act on the recorder, and then goes on. */
 static int pause_between(void)
 {
@@ -160,7 +176,7 @@ int main(int count, char **words)
         {"describe", describe}, {"device", use_device},      {"bad", pass_bad_size},
         {"again", try_again},   {"wild", pass_wild_arrays},  {"crash", crash_in_cudnn},
         {"reals", pass_reals},  {"sigkill", die_by_sigkill}, {"threads", use_threads},
-        {"fork", use_fork},     {"pause", pause_between},
+        {"fork", use_fork},     {"pause", pause_between},    {"late", fail_and_fork_late},
     };
     repeats = count > 2 ? strtol(words[2], NULL, 10) : 0;
     cudnnCreateTensorDescriptor(&tensor);

@@ -1,0 +1,10 @@
+/*
+ * The short way for cuDNN's commonest calls, those with SIGNATURE_SETTER. It writes the same
+ * records as the usual way, except that the exit has the entry's time.
+ */
+#pragma once
+
+#include "recorder/probe/calls.h"
+
+/* Comes after a setter has gone the usual way; the stub then jumps to the short one. */
+void setters_take_over(size_t stub, const struct frame *frame);

@@ -1,0 +1,31 @@
+/* What the probe keeps for each thread of the job. */
+#pragma once
+
+#include "recorder/probe/calls.h"
+#include "recorder/probe/clock.h"
+
+enum {
+    MAX_DEPTH = 8,
+};
+
+struct thread {
+    bool guarded;
+    bool is_main;
+    bool has_set; /* it has recorded a setter the usual way, so all is ready for the short one */
+    uint32_t id;
+    unsigned depth;
+    int *errno_location;
+    struct clock clock;
+    struct frame frames[MAX_DEPTH];
+};
+
+extern _Thread_local struct thread this_thread __attribute__((visibility("hidden")));
+
+/* For a library call that is inside no other. */
+static inline struct frame *thread_push_outermost(struct thread *thread,
+                                                  const struct api_function *function)
+{
+    thread->depth = 1;
+    *thread->frames = (struct frame){.function = function, .in_library = true, .thread = thread};
+    return thread->frames;
+}
