@@ -7,8 +7,9 @@ import tempfile
 import time
 from argparse import Namespace
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import median
 
 from scripts import dependencies
 from scripts.build import build
@@ -19,7 +20,8 @@ from scripts.shell import DevError
 MOST_TIME = 11
 MOST_MEMORY = 1.1  # the allocator's and the rings' own noise
 MOST_COLLECTOR_MIB = 512
-POLL_SECONDS = 0.005
+ROUNDS = 5
+POLL_SECONDS = 0.002  # the collector's peak may come in its last moments
 SMALL_BUDGET = "--budget", "4M"  # so that the window is full for most of either run
 
 
@@ -62,9 +64,12 @@ def record(culprit: Path, trace: Path, *words: str | Path) -> Cost:
 
 def compare(name: str, culprit: Path, trace: Path, count: int, *words: str | Path) -> bool:
     """The word N stands for the count."""
+    runs: dict[int, list[Cost]] = {count: [], 10 * count: []}
+    for _ in range(ROUNDS):
+        for each, costs in runs.items():
+            costs.append(record(culprit, trace, *(str(each) if w == "N" else w for w in words)))
     few, many = (
-        record(culprit, trace, *(str(each) if word == "N" else word for word in words))
-        for each in (count, 10 * count)
+        Cost(*map(median, zip(*map(astuple, costs), strict=True))) for costs in runs.values()
     )
     for each, cost in ((count, few), (10 * count, many)):
         figures = f"{cost.seconds:9.2f}{cost.collector_mib:11.1f}{cost.job_mib:9.1f}"
