@@ -349,7 +349,7 @@ void calls_note_unseen(enum api_library library)
 static void start_afresh_in_child(void)
 {
     this_thread.id = 0;
-    this_thread.has_set = false;
+    this_thread.origin.size = 0;
     for (; this_thread.depth; this_thread.depth--)
         this_thread.frames[this_thread.depth - 1].function = NULL;
     channel_forget_after_fork();

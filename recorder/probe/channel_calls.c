@@ -60,7 +60,12 @@ uint64_t channel_enter(const struct call_opening *opening, const uint8_t *argume
     if (in_place_fits(size)) {
         number = number_call();
         uint8_t *start = in_place_begin();
-        uint8_t *at = in_place_entry(start, opening, number);
+        uint8_t *at = put_number(start + RECORD_HEADER_BYTES, opening->function);
+        at = put_near(at, &channel.near_call, number);
+        at = put_number(at, opening->parent);
+        at = put_number(at, opening->flags);
+        at = put_number(at, opening->thread);
+        at = put_near(at, &channel.near_time, session_time(opening->now_ns));
         in_place_end(RECORD_ENTER, start, put_arguments(at, arguments, size));
     } else {
         number = enter_anywhere(opening, arguments, size, vital);
@@ -76,7 +81,9 @@ void channel_exit(uint64_t status, uint64_t call, uint64_t now_ns, const uint8_t
     atomic_bool *hold = spin_lock_take(&channel.call_lock);
     if (in_place_fits(size)) {
         uint8_t *start = in_place_begin();
-        uint8_t *at = in_place_exit(start, status, call, now_ns);
+        uint8_t *at = put_number(start + RECORD_HEADER_BYTES, status);
+        at = put_near(at, &channel.near_call, call);
+        at = put_near(at, &channel.near_time, session_time(now_ns));
         in_place_end(RECORD_EXIT, start, put_arguments(at, arguments, size));
     } else if (admit(size, true)) {
         write_anywhere(RECORD_EXIT, (uint64_t[]){status, call, session_time(now_ns)}, 3, arguments,

@@ -32,26 +32,6 @@ static inline uint8_t *in_place_begin(void)
     return start;
 }
 
-/* These two give where the arguments go. */
-static inline uint8_t *in_place_entry(uint8_t *start, const struct call_opening *opening,
-                                      uint64_t call)
-{
-    uint8_t *at = put_number(start + RECORD_HEADER_BYTES, opening->function);
-    at = put_near(at, &channel.near_call, call);
-    at = put_number(at, opening->parent);
-    at = put_number(at, opening->flags);
-    at = put_number(at, opening->thread);
-    return put_near(at, &channel.near_time, session_time(opening->now_ns));
-}
-
-static inline uint8_t *in_place_exit(uint8_t *start, uint64_t status, uint64_t call,
-                                     uint64_t now_ns)
-{
-    uint8_t *at = put_number(start + RECORD_HEADER_BYTES, status);
-    at = put_near(at, &channel.near_call, call);
-    return put_near(at, &channel.near_time, session_time(now_ns));
-}
-
 static inline void in_place_end(enum record_type type, uint8_t *start, const uint8_t *end)
 {
     size_t length = (size_t)(end - start);

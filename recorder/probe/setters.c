@@ -15,35 +15,66 @@ enum {
 void setters_take_over(size_t stub, const struct frame *frame)
 {
     if (frame->function && frame->number && !(frame->flags & CALL_INNER)) {
-        frame->thread->has_set = true;
+        struct short_number id = encode_short(frame->thread->id);
+        frame->thread->origin = (struct short_number){id.bytes << 16, id.size + 2};
         atomic_store_explicit(&stub_is_setter[stub], true, memory_order_release);
     }
 }
 
+/* What the exit repeats of the entry. */
+struct stamp {
+    struct short_number call, time;
+};
+
+static inline uint8_t *put_arguments(uint8_t *at, struct thread *thread, const uint64_t *slots,
+                                     unsigned count)
+{
+    *at = 0;
+    at = put_near(at + 1, &thread->near_descriptor, slots[0]);
+#pragma GCC unroll 16
+    for (unsigned i = 1; i < BRIEF_SLOTS - SPARE_SLOTS; i++) {
+        if (i == count)
+            break;
+        uint32_t word = (uint32_t)slots[i];
+        if (word < 0x80) {
+            memcpy(at, &(uint16_t){(uint16_t)(i << 1 | word << 8)}, sizeof(uint16_t));
+            at += sizeof(uint16_t);
+        } else {
+            at = put_number_argument(at, i, (uint64_t)(int32_t)word);
+        }
+    }
+    return at;
+}
+
 /* Gives the call's number, or 0 if the record cannot go the short way. */
-static inline uint64_t try_entry(const struct call_opening *opening, const uint64_t *slots)
+static inline uint64_t try_entry(struct thread *thread, size_t function, const uint64_t *slots,
+                                 struct stamp *stamp)
 {
     uint64_t call = 0;
+    uint64_t time = session_time(clock_read(&thread->clock));
     atomic_bool *hold = spin_lock_take(&channel.call_lock);
-    if (in_place_fits(MOST_WORD_BYTES)) {
-        uint64_t signature =
-            atomic_load_explicit(&signatures[opening->function], memory_order_relaxed);
+    if (in_place_fits(MOST_WORD_BYTES) && !(time >> SHORT_BITS)) {
         call = number_call();
+        *stamp = (struct stamp){encode_near(&channel.near_call, call),
+                                encode_near(&channel.near_time, time)};
         uint8_t *start = in_place_begin();
-        uint8_t *arguments = in_place_entry(start, opening, call);
-        in_place_end(RECORD_ENTER, start, signature_put_words(arguments, signature, slots));
+        uint8_t *at = put_short(put_number(start + RECORD_HEADER_BYTES, function), stamp->call);
+        at = put_short(put_short(at, thread->origin), stamp->time);
+        at = put_arguments(at, thread, slots, api_functions[function].parameter_count);
+        in_place_end(RECORD_ENTER, start, at);
     }
     spin_lock_release(hold);
     return call;
 }
 
-static inline bool try_exit(uint64_t call, uint64_t now_ns)
+static inline bool try_exit(const struct stamp *stamp)
 {
     atomic_bool *hold = spin_lock_take(&channel.call_lock);
     bool fits = in_place_fits(0);
     if (fits) {
         uint8_t *start = in_place_begin();
-        in_place_end(RECORD_EXIT, start, in_place_exit(start, 0, call, now_ns));
+        uint8_t *at = put_number(start + RECORD_HEADER_BYTES, 0);
+        in_place_end(RECORD_EXIT, start, put_short(put_short(at, stamp->call), stamp->time));
     }
     spin_lock_release(hold);
     return fits;
@@ -101,17 +132,13 @@ __attribute__((used)) uint64_t probe_enter_setter(EIGHT_SLOTS(a), EIGHT_SLOTS(b)
     const struct api_function *function = &api_functions[stub / STUBS_PER_FUNCTION];
     struct thread *thread = &this_thread;
     __asm__("" : "+r"(thread)); /* or the compiler would look the address up again at each use */
-    if (thread->guarded || thread->depth || !thread->has_set || channel.header->closed ||
+    if (thread->guarded || thread->depth || !thread->origin.size || channel.header->closed ||
         pause_was_noted())
         return go_the_usual_way(stub, slots);
 
     set_guard(thread, true);
-    uint64_t now_ns = clock_read(&thread->clock);
-    uint64_t call =
-        try_entry(&(struct call_opening){.function = (unsigned)(stub / STUBS_PER_FUNCTION),
-                                         .thread = thread->id,
-                                         .now_ns = now_ns},
-                  slots);
+    struct stamp stamp;
+    uint64_t call = try_entry(thread, stub / STUBS_PER_FUNCTION, slots, &stamp);
     if (!call) {
         set_guard(thread, false);
         return go_the_usual_way(stub, slots);
@@ -127,7 +154,7 @@ __attribute__((used)) uint64_t probe_enter_setter(EIGHT_SLOTS(a), EIGHT_SLOTS(b)
     if ((uint32_t)result || !frame->function)
         return exit_the_usual_way(stub, slots, frame, result);
     set_guard(thread, true);
-    if (!try_exit(call, now_ns)) {
+    if (!try_exit(&stamp)) {
         set_guard(thread, false);
         return exit_the_usual_way(stub, slots, frame, result);
     }

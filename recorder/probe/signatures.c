@@ -1,8 +1,6 @@
 #include "recorder/probe/signatures.h"
 
 enum {
-    /* A later release may give a function more arguments than its row has. */
-    SPARE_SLOTS = 6,
     MAX_CLASSES = (64 - SIGNATURE_FLAG_BITS) / WORD_CLASS_BITS,
 };
 
@@ -44,7 +42,8 @@ static bool only_sets(const struct api_function *function)
 {
     for (unsigned i = 1; i < function->parameter_count; i++) {
         enum api_role role = function->arguments[i].role;
-        if (role == ROLE_POINTER_MODE || role == ROLE_NAME || role == ROLE_GONE)
+        if (class_of(&function->arguments[i], i) != WORD_SIGNED_HALF || role == ROLE_POINTER_MODE ||
+            role == ROLE_NAME)
             return false;
     }
     return function->library == API_CUDNN && function->role_positions[ROLE_HANDLE] == 0 &&

@@ -8,11 +8,12 @@
 
 enum {
     BRIEF_SLOTS = 16,
+    SPARE_SLOTS = 6, /* a later release may give a function more arguments than its row has */
     MAX_SIGNATURES = 8192,
     SIGNATURE_KNOWN = 1 << 0,
     SIGNATURE_BRIEF = 1 << 1,   /* it takes no real, and fits in BRIEF_SLOTS with some to spare */
     SIGNATURE_ON_HOST = 1 << 2, /* a call on a descriptor, which needs nothing but its arguments */
-    SIGNATURE_SETTER = 1 << 3,  /* such a call, which only stores plain numbers in its descriptor */
+    SIGNATURE_SETTER = 1 << 3,  /* such a call, which only stores ints in its descriptor */
     SIGNATURE_FLAG_BITS = 4,
     WORD_CLASS_BITS = 2,
 };

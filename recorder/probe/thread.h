@@ -3,6 +3,7 @@
 
 #include "recorder/probe/calls.h"
 #include "recorder/probe/clock.h"
+#include "recorder/probe/near_number.h"
 
 enum {
     MAX_DEPTH = 8,
@@ -11,11 +12,13 @@ enum {
 struct thread {
     bool guarded;
     bool is_main;
-    bool has_set; /* it has recorded a setter the usual way, so all is ready for the short one */
     uint32_t id;
     unsigned depth;
     int *errno_location;
     struct clock clock;
+    /* For setters.h, once it has recorded one the usual way: no parent, no flags, and its id. */
+    struct short_number origin;
+    struct near_number near_descriptor;
     struct frame frames[MAX_DEPTH];
 };
 
