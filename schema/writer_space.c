@@ -10,6 +10,7 @@
 #include "schema/writer_state.h"
 
 enum {
+    READ_STEP_BYTES = 2 << 20,
     CACHE_KIB = 1 << 10 /* most pages are never read again, and a commit's own may pass it */
 };
 
@@ -117,7 +118,8 @@ bool writer_read_block(struct writer *writer, int64_t block, uint8_t **records, 
         size_t added = (size_t)sqlite3_column_int64(statement, 0);
         const void *packed = sqlite3_column_blob(statement, 1);
         size_t packed_size = (size_t)sqlite3_column_bytes(statement, 1);
-        *records = must_realloc(*records, *size + added, 1);
+        /* In large steps, since each move would leave a gap in the heap. */
+        *records = must_realloc(*records, (*size + added) / READ_STEP_BYTES + 1, READ_STEP_BYTES);
         ok = packed && ZSTD_decompress(*records + *size, added, packed, packed_size) == added;
         *size += ok ? added : 0;
     }

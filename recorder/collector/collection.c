@@ -18,7 +18,6 @@ enum {
     COMMIT_INTERVAL_NS = 250000000,
     FINAL_COMMIT_TRIES = 30,
     KEPT_HEAP_BYTES = 32 << 20,
-    SMALL_HEAP_BYTES = 256 << 10,
 };
 
 void collection_name_file(const struct collection *collection, pid_t collector, int file,
@@ -174,15 +173,6 @@ static bool commit_patiently(struct collection *collection)
     return commit(collection);
 }
 
-/* Each fold would otherwise fault its buffers in afresh; but buffers that grow leave gaps there. */
-static void keep_heap(bool keeps)
-{
-    int bytes = keeps ? KEPT_HEAP_BYTES : SMALL_HEAP_BYTES;
-    mallopt(M_MMAP_THRESHOLD, bytes / 2);
-    mallopt(M_TRIM_THRESHOLD, bytes);
-    malloc_trim((size_t)bytes);
-}
-
 bool collection_complete(struct collection *collection, struct window_ending ending)
 {
     const struct collector_options *options = collection->options;
@@ -193,12 +183,9 @@ bool collection_complete(struct collection *collection, struct window_ending end
         return false;
     loads_finish(&collection->loads, collection->writer,
                  collection->processes || collection->news.wait_status);
-    if (collection->any_failure && collection->control.path[0]) {
-        keep_heap(false);
+    if (collection->any_failure && collection->control.path[0])
         collection->reply.summary.device_failed =
             failures_summarise(collection->control.path, collection->writer);
-        keep_heap(true);
-    }
     if (options->append)
         options->append(options->append_source, collection->writer,
                         (struct trace_numbers){(uint64_t)collection->processes, header->last_call,
@@ -289,7 +276,9 @@ void collection_run(struct collection *collection)
     const struct collector_options *options = collection->options;
     struct reply *reply = &collection->reply;
     stand_apart();
-    keep_heap(true);
+    /* Each fold would otherwise fault its buffers in afresh. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_BYTES / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
     collection->header = mmap(NULL, slot_offset(collection->slot_count), PROT_READ | PROT_WRITE,
                               MAP_SHARED | MAP_NORESERVE, collection->session_file, 0);
     if (collection->header == MAP_FAILED)

@@ -6,8 +6,9 @@
 #include "schema/writer_space.h"
 
 enum {
-    /* The calls are read in parts, so that memory does not grow with them. */
-    PART_BYTES = 1 << 20,
+    /* The calls are read in steps, so that memory does not grow with them. */
+    STEP_BYTES = 128 << 10,
+    LOOK_BACK_BYTES = 1 << 20, /* for suspects */
     MAX_KEPT_BYTES = 24 << 20,
 };
 
@@ -52,12 +53,15 @@ static bool add_first_failed_call(const struct trace *trace, const struct trace_
     return false;
 }
 
-static bool has_failure(const uint8_t *records, size_t size)
+/* A job that polls has failed calls everywhere, and only the first of them matters. */
+static bool has_news(const struct search *search, const uint8_t *records, size_t size)
 {
     struct cursor cursor = {records, records + size, false};
     struct cursor body;
     for (unsigned type; (type = take_record(&cursor, &body));) {
-        if (type == RECORD_FAULT || (type == RECORD_EXIT && take_number(&body)))
+        uint64_t status = type == RECORD_EXIT ? take_number(&body) : 0;
+        if (type == RECORD_FAULT ||
+            (status && (!search->has_failed_call || api_is_sticky((int64_t)status))))
             return true;
     }
     return false;
@@ -81,17 +85,22 @@ static bool examine(struct search *search, const uint8_t *records, size_t size, 
     return failure.device_error;
 }
 
-/* Leaves the live objects of the records before `part`, and then the rest. Gives where that is. */
-static size_t fold_before(uint8_t **records, size_t *size, size_t part)
+/* Leaves the live objects of the older records, and then the rest. Gives where that is. */
+static size_t fold_older(uint8_t **records, size_t *size)
 {
+    struct cursor rest = {*records, *records + *size, false};
+    struct cursor body;
+    while (cursor_size(rest) > LOOK_BACK_BYTES && take_record(&rest, &body))
+        continue;
+    size_t older = (size_t)(rest.at - *records);
+    size_t newer = *size - older;
     struct fold fold = {.has_future = true, .limit = MAX_KEPT_BYTES};
-    live_fold(&fold, *records, part);
-    uint8_t *joined = must_alloc(fold.size + *size - part, 1);
-    memcpy(joined, fold.records, fold.size);
-    memcpy(joined + fold.size, *records + part, *size - part);
-    free(*records);
-    *records = joined;
-    *size += fold.size - part;
+    live_fold(&fold, *records, older);
+    if (fold.size > older)
+        *records = must_realloc(*records, fold.size + newer, 1);
+    memmove(*records + fold.size, *records + older, newer);
+    memcpy(*records, fold.records, fold.size);
+    *size = fold.size + newer;
     live_free(&fold);
     return fold.size;
 }
@@ -103,16 +112,16 @@ static bool search_process(struct search *search)
     size_t folded = 0;
     bool device_failed = false;
     for (size_t next = 0; next < search->blocks.count;) {
-        size_t part = size;
-        while (next < search->blocks.count && size - part < PART_BYTES + folded)
+        size_t step = size;
+        while (next < search->blocks.count && size - step < STEP_BYTES + folded)
             writer_read_block(search->writer, search->blocks.items[next++], &records, &size);
         bool is_last = device_failed || next == search->blocks.count;
-        if (device_failed || has_failure(records + part, size - part))
+        if (device_failed || has_news(search, records + step, size - step))
             device_failed = examine(search, records, size, is_last);
         if (is_last)
             break;
-        if (part && !device_failed)
-            folded = fold_before(&records, &size, part);
+        if (!device_failed && size > folded + LOOK_BACK_BYTES + STEP_BYTES)
+            folded = fold_older(&records, &size);
     }
     free(records);
     return device_failed;

@@ -10,6 +10,7 @@
 
 enum {
     MOST_WORD_BYTES = BRIEF_SLOTS * (1 + RECORD_MAX_NUMBER_BYTES),
+    SETTERS_PER_READING = 4,
 };
 
 void setters_take_over(size_t stub, const struct frame *frame)
@@ -19,6 +20,18 @@ void setters_take_over(size_t stub, const struct frame *frame)
         frame->thread->origin = (struct short_number){id.bytes << 16, id.size + 2};
         atomic_store_explicit(&stub_is_setter[stub], true, memory_order_release);
     }
+}
+
+/* Reading the clock is the dearest step, so setters that follow each other share a reading. */
+static inline uint64_t time_setter(struct thread *thread)
+{
+    if (thread->setter_ns != thread->clock.latest_ns ||
+        thread->setters_at_time == SETTERS_PER_READING) {
+        thread->setter_ns = clock_read(&thread->clock);
+        thread->setters_at_time = 0;
+    }
+    thread->setters_at_time++;
+    return thread->setter_ns;
 }
 
 /* What the exit repeats of the entry. */
@@ -51,7 +64,7 @@ static inline uint64_t try_entry(struct thread *thread, size_t function, const u
                                  struct stamp *stamp)
 {
     uint64_t call = 0;
-    uint64_t time = session_time(clock_read(&thread->clock));
+    uint64_t time = session_time(time_setter(thread));
     atomic_bool *hold = spin_lock_take(&channel.call_lock);
     if (in_place_fits(MOST_WORD_BYTES) && !(time >> SHORT_BITS)) {
         call = number_call();
