@@ -10,7 +10,7 @@
 
 enum {
     MOST_WORD_BYTES = BRIEF_SLOTS * (1 + RECORD_MAX_NUMBER_BYTES),
-    SETTERS_PER_READING = 4,
+    SETTERS_PER_READING = 16,
 };
 
 void setters_take_over(size_t stub, const struct frame *frame)
@@ -22,16 +22,11 @@ void setters_take_over(size_t stub, const struct frame *frame)
     }
 }
 
-/* Reading the clock is the dearest step, so setters that follow each other share a reading. */
+/* Reading the clock is the dearest step, so most setters take the thread's last reading. */
 static inline uint64_t time_setter(struct thread *thread)
 {
-    if (thread->setter_ns != thread->clock.latest_ns ||
-        thread->setters_at_time == SETTERS_PER_READING) {
-        thread->setter_ns = clock_read(&thread->clock);
-        thread->setters_at_time = 0;
-    }
-    thread->setters_at_time++;
-    return thread->setter_ns;
+    return thread->setters++ % SETTERS_PER_READING ? thread->clock.latest_ns
+                                                   : clock_read(&thread->clock);
 }
 
 /* What the exit repeats of the entry. */
@@ -137,7 +132,8 @@ static inline void set_guard(struct thread *thread, bool is_held)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-__attribute__((used)) uint64_t probe_enter_setter(EIGHT_SLOTS(a), EIGHT_SLOTS(b), double stub_bits)
+__attribute__((used, aligned(64))) uint64_t probe_enter_setter(EIGHT_SLOTS(a), EIGHT_SLOTS(b),
+                                                               double stub_bits)
 {
     const uint64_t slots[] = {EIGHT(a), EIGHT(b)};
     uint64_t stub;

@@ -1,6 +1,6 @@
 /*
  * The short way for cuDNN's commonest calls, those with SIGNATURE_SETTER. It writes the same
- * records as the usual way, except that up to four such calls in a row share one time.
+ * records as the usual way, except that it seldom reads the clock.
  */
 #pragma once
 

@@ -19,8 +19,7 @@ struct thread {
     /* For setters.h, once it has recorded one the usual way: no parent, no flags, and its id. */
     struct short_number origin;
     struct near_number near_descriptor;
-    uint64_t setter_ns;
-    unsigned setters_at_time; /* how many have had that time */
+    unsigned setters;
     struct frame frames[MAX_DEPTH];
 };
 
