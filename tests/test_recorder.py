@@ -1,7 +1,9 @@
 """The probe and the collector: what they keep, and that the job never suffers from them."""
 
 import os
+import platform
 import signal
+from collections import Counter
 
 import pytest
 
@@ -40,6 +42,14 @@ def test_threads_share_one_order(tmp_path):
         if call["function"] == SET:
             by_thread.setdefault(call["thread"], []).append(call["args"]["n"])
     assert list(by_thread.values()) == [list(range(1, 2001))] * 4
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has the short way")
+def test_every_thread_finds_the_setters_short_way(tmp_path):
+    _, trace = record_real(tmp_path, descriptors(), "threads", 2000)
+    setters = calls(trace, SET)
+    untimed = Counter(call["thread"] for call in setters if call["start_ns"] == call["end_ns"])
+    assert len(untimed) == 4 and min(untimed.values()) > 1900
 
 
 def test_forked_and_executed_processes_are_in_one_trace(tmp_path):

@@ -15,11 +15,13 @@ enum {
 
 void setters_take_over(size_t stub, const struct frame *frame)
 {
-    if (frame->function && frame->number && !(frame->flags & CALL_INNER)) {
+    if (frame->function && frame->number && !(frame->flags & CALL_INNER) &&
+        !frame->thread->origin.size) {
         struct short_number id = encode_short(frame->thread->id);
         frame->thread->origin = (struct short_number){id.bytes << 16, id.size + 2};
-        atomic_store_explicit(&stub_is_setter[stub], true, memory_order_release);
     }
+    if (frame->thread->origin.size && !stub_is_setter[stub])
+        stub_is_setter[stub] = true;
 }
 
 /* Reading the clock is the dearest step, so most setters take the thread's last reading. */
@@ -98,10 +100,12 @@ static struct sighting sighting_of(size_t stub, const uint64_t *slots)
 __attribute__((noinline, cold)) static uint64_t go_the_usual_way(size_t stub, const uint64_t *slots)
 {
     struct sighting sighting = sighting_of(stub, slots);
-    struct frame *frame = call_enter(&sighting);
+    struct frame *frame = call_enter_on_host(&sighting);
     uint64_t result = invoke_with_slots(sighting.target, slots);
-    if (frame)
+    if (frame) {
+        setters_take_over(stub, frame);
         call_exit(frame, &sighting, result);
+    }
     return result;
 }
 

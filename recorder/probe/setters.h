@@ -6,5 +6,5 @@
 
 #include "recorder/probe/calls.h"
 
-/* Comes after a setter has gone the usual way; the stub then jumps to the short one. */
+/* Comes after a setter has gone the usual way; its thread and its stub then take the short one. */
 void setters_take_over(size_t stub, const struct frame *frame);
