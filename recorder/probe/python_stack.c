@@ -51,9 +51,13 @@ struct walk {
 
 static atomic_bool layout_is_proven;
 
-/* Reading through the kernel is dear, so a function's code is read once in a period. */
+/*
+ * Reading through the kernel is dear, so a function's code is read once in a period. That is only
+ * if it ran in the period before too: a short-lived one's address is soon used again.
+ */
 static struct recent_code {
     _Atomic uint64_t identity, check; /* a pair that two threads wrote at once fails its check */
+    _Atomic uint64_t last_read;       /* as `check`, but also while it is not trusted */
 } recent_codes[RECENT_CODES];
 
 static uint64_t field(const uint8_t *bytes, unsigned offset, unsigned size)
@@ -160,18 +164,28 @@ static uint64_t identify(const struct walk *walk, const uint8_t *object, bool *i
     return key | 1;
 }
 
-static struct recent_code *recent_slot(const struct walk *walk, size_t index, uint64_t *tag)
+static struct recent_code *recent_slot(uint64_t code)
 {
-    *tag = frames_mix(walk->period, walk->frames[index].code);
-    return &recent_codes[frames_mix(1, walk->frames[index].code) % RECENT_CODES];
+    return &recent_codes[frames_mix(1, code) % RECENT_CODES];
 }
 
 static uint64_t recall_identity(const struct walk *walk, size_t index)
 {
-    uint64_t tag;
-    const struct recent_code *recent = recent_slot(walk, index, &tag);
+    uint64_t code = walk->frames[index].code;
+    const struct recent_code *recent = recent_slot(code);
     uint64_t identity = recent->identity;
-    return (recent->check ^ identity) == tag ? identity : 0;
+    return (recent->check ^ identity) == frames_mix(walk->period, code) ? identity : 0;
+}
+
+static void remember_identity(uint64_t code, uint64_t identity, uint64_t period)
+{
+    struct recent_code *recent = recent_slot(code);
+    uint64_t check = identity ^ frames_mix(period, code);
+    if (recent->last_read == (identity ^ frames_mix(period - 1, code))) {
+        recent->identity = identity;
+        recent->check = check;
+    }
+    recent->last_read = check;
 }
 
 /* Code that is no function may be what exec() was given, whose address is soon used again. */
@@ -189,15 +203,11 @@ static bool read_identities(struct walk *walk, const size_t *indices, size_t cou
         return false;
     for (size_t i = 0; i < count; i++) {
         bool is_function;
-        uint64_t tag;
-        struct recent_code *recent = recent_slot(walk, indices[i], &tag);
         uint64_t identity = walk->stack.keys[indices[i]] = identify(walk, copies[i], &is_function);
         if (!identity)
             return false;
-        if (is_function) {
-            recent->identity = identity;
-            recent->check = identity ^ tag;
-        }
+        if (is_function)
+            remember_identity(walk->frames[indices[i]].code, identity, walk->period);
     }
     return true;
 }

@@ -50,8 +50,7 @@ extern const char probe_stubs[];
 /* The real function behind each stub; NULL until it is first needed. */
 extern _Atomic(void *) stub_targets[];
 
-/* On x86-64, the stubs that lead to setters.h. A setter takes no real, so it finds its stub first.
- */
+/* On x86-64 these lead to setters.h, with their number in the first float register. */
 extern atomic_bool stub_is_setter[];
 
 /* By library and stub; NULL for references without a version. */

@@ -82,6 +82,16 @@ def compile_many():
         exec(compile(f"def {name}():\n mark()\n{name}()", file, "exec"), {"mark": mark})
 
 
+def reuse_addresses():
+    """Each function is freed at once, and the next ones take its place."""
+    for number in range(100, 130):
+        names = {"mark": mark}
+        exec(compile(f"def f{number}():\n mark()", "<brief>", "exec"), names)
+        names.pop(f"f{number}")()
+        for cell in "ab":
+            exec(compile("mark()", f"<after {number}{cell}>", "exec"))
+
+
 def all_kinds():
     for count in range(300):  # Until the interpreter has specialised the call.
         Resource(count % 100 == 99)
@@ -92,6 +102,7 @@ def all_kinds():
     handle()
     ctypes.CFUNCTYPE(None)(mark)()
     compile_many()
+    reuse_addresses()
 
 
 def compare():
