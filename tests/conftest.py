@@ -22,12 +22,14 @@ def pytest_runtest_setup():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def sanitizer_logs(tmp_path_factory):
+def sanitizer_logs(tmp_path_factory, sanitized):
     # Files, because nobody sees the exit code of the collector or of a replay's child.
     folder = tmp_path_factory.mktemp("sanitizer")
     common = f"exitcode={SANITIZER_EXIT_CODE}:log_path={folder}/report"
+    # A plain job may load the emulator, and with it the sanitizer, after other libraries.
+    order = ":verify_asan_link_order=0" if sanitized else ""
     settings = {
-        "ASAN_OPTIONS": f"{common}:allocator_may_return_null=1",
+        "ASAN_OPTIONS": f"{common}:allocator_may_return_null=1{order}",
         "UBSAN_OPTIONS": f"{common}:halt_on_error=1:print_stacktrace=1",
     }
     with pytest.MonkeyPatch.context() as patch:

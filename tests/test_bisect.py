@@ -136,7 +136,9 @@ def test_what_cannot_load_or_lacks_a_call_is_never_blamed(seed, trace, tmp_path)
     ("way", "kind"),
     [("crashes", "crash"), ("aborts", "crash"), ("exits", "crash"), ("hangs", "hang")],
 )
-def test_a_crash_or_a_hang_is_bad(way, kind, trace, tmp_path):
+def test_a_crash_or_a_hang_is_bad(way, kind, trace, tmp_path, sanitized):
+    if sanitized and way == "crashes":
+        pytest.skip("AddressSanitizer reports the library's own crash")
     folders = releases(tmp_path, "works", way)
     code, found = among(trace, folders, *["--timeout", 5] * (way == "hangs"))
     assert (code, found["call"], sides(found)) == (0, 2, folders)
