@@ -264,8 +264,7 @@ bool window_add_records(struct window *window, int64_t process, const uint8_t *r
         /* A block of the usual size fits between the limit and the budget. */
         if (length > window->budget / 16)
             window_make_room(window, length);
-        /* Compressing is most of the collector's work, and can be spared while calls take little.
-         */
+        /* Compressing is most of the work, and can be spared while calls take little room. */
         writer_hurry(window->writer, is_behind && window->weight <= window->budget / 4);
         any_failure |= writer_add_block(window->writer, process, start, length);
         writer_hurry(window->writer, false);

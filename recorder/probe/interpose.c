@@ -97,14 +97,14 @@ call_through(size_t stub, const struct api_frame *frame, const void *caller, uin
     struct newer_arguments room;
     if (function->flags & API_REVISED && older_forms_has(target))
         older_forms_revise(&sighting, &room);
-
     struct frame *entered =
         signature & SIGNATURE_ON_HOST ? call_enter_on_host(&sighting) : call_enter(&sighting);
     uint64_t result = invoke(target, frame);
-    if (entered && signature & SIGNATURE_SETTER && !is_of_parts(stub))
+    if (!entered)
+        return result;
+    if (signature & SIGNATURE_SETTER && !is_of_parts(stub))
         setters_take_over(stub, entered);
-    if (entered)
-        call_exit(entered, &sighting, result);
+    call_exit(entered, &sighting, result);
     return result;
 }
 

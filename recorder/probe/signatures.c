@@ -47,6 +47,7 @@ static bool only_sets(const struct api_function *function)
             return false;
     }
     return function->library == API_CUDNN && function->role_positions[ROLE_HANDLE] == 0 &&
+           class_of(function->arguments, 0) == WORD_WHOLE &&
            function->arguments[0].notes & NOTE_SETS &&
            !(function->flags & (API_FINALIZES | API_BINDS_STREAM | API_VALUE | API_VOID));
 }
@@ -64,8 +65,7 @@ uint64_t signature_learn(const struct api_function *function)
         signature |= class << (SIGNATURE_FLAG_BITS + i * WORD_CLASS_BITS);
     }
     signature |= is_on_host(function) ? SIGNATURE_ON_HOST : 0;
-    if (is_on_host(function) && is_brief(function) && only_sets(function) &&
-        signature_word_count(signature) == function->parameter_count)
+    if (signature & SIGNATURE_ON_HOST && signature & SIGNATURE_BRIEF && only_sets(function))
         signature |= SIGNATURE_SETTER;
     signatures[function - api_functions] = signature;
     return signature;

@@ -99,8 +99,7 @@ static void favour(struct spin_lock *lock, pthread_t self)
 atomic_bool *spin_lock_take_in_line(struct spin_lock *lock, pthread_t self)
 {
     if (atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire)) {
-        /* Threads that do little else are quicker in turns than passing cache lines at each call.
-         */
+        /* Threads that do little else are quicker in turns than passing cache lines around. */
         if (keeps_colliding(lock))
             nap(TURN_NS);
         do

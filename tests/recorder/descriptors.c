@@ -144,12 +144,7 @@ static int fail_and_fork_late(void)
     printf("%d ", errno == EDOM);
     printf("%d\n", pass_bad_size());
     fflush(stdout);
-    int status = 0;
-    pid_t child = fork();
-    set_many(tensor);
-    if (child)
-        waitpid(child, &status, 0);
-    return status != 0;
+    return use_fork();
 }
 
 /* Lets a test act on the recorder, and then goes on. */
